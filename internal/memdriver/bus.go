@@ -1,0 +1,93 @@
+package memdriver
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// backlogBytes bounds what waits for one listener, as Redis bounds a
+// subscriber's output buffer. Each payload counts payloadOverhead more.
+const (
+	backlogBytes    = 32 << 20
+	payloadOverhead = 64
+)
+
+var errOverrun = errors.New("the subscriber fell too far behind the bus")
+
+// listener is one call of Listen. The server's mutex guards its fields.
+type listener struct {
+	node    string
+	backlog []string
+	bytes   int
+	overrun bool
+	wake    chan struct{}
+}
+
+func (l *listener) offer(payload string) {
+	l.bytes += len(payload) + payloadOverhead
+	if l.overrun = l.overrun || l.bytes > backlogBytes; l.overrun {
+		l.backlog = nil
+	} else {
+		l.backlog = append(l.backlog, payload)
+	}
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Server) publish(payload string) int {
+	for l := range s.listeners {
+		l.offer(payload)
+	}
+	return len(s.listeners)
+}
+
+func (s *Server) send(node, payload string) {
+	for l := range s.listeners {
+		if l.node == node {
+			l.offer(payload)
+		}
+	}
+}
+
+// Publish implements store.Bus.
+func (c *Conn) Publish(ctx context.Context, payload []byte) (reached int, err error) {
+	err = c.step(ctx, func(s *Server, _ time.Time) { reached = s.publish(string(payload)) })
+	return reached, err
+}
+
+// Send implements store.Bus.
+func (c *Conn) Send(ctx context.Context, node string, payload []byte) error {
+	return c.step(ctx, func(s *Server, _ time.Time) { s.send(node, string(payload)) })
+}
+
+// Listen implements store.Bus.
+func (c *Conn) Listen(ctx context.Context, node string, ready func(), deliver func(payload string)) error {
+	l := &listener{node: node, wake: make(chan struct{}, 1)}
+	if err := c.step(ctx, func(s *Server, _ time.Time) { s.listeners[l] = struct{}{} }); err != nil {
+		return err
+	}
+	defer c.server.control(func(s *Server) { delete(s.listeners, l) })
+	ready()
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-l.wake:
+		}
+		var payloads []string
+		var overrun bool
+		c.server.control(func(*Server) { payloads, overrun, l.backlog, l.bytes = l.backlog, l.overrun, nil, 0 })
+		if overrun {
+			return errOverrun
+		}
+		for _, payload := range payloads {
+			if err := c.usable(ctx); err != nil {
+				return err
+			}
+			deliver(payload)
+		}
+	}
+}

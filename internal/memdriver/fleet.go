@@ -1,0 +1,103 @@
+package memdriver
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/corralcache/corral/internal/store"
+)
+
+// place is one token in a cache's line of loads.
+type place struct {
+	token uint64
+	until time.Time
+}
+
+// Beat implements store.Fleet.
+func (c *Conn) Beat(ctx context.Context, beat store.Beat) (pulse store.Pulse, err error) {
+	err = c.step(ctx, func(s *Server, now time.Time) {
+		if s.born.IsZero() {
+			s.born = now
+		}
+		s.nodes.set(beat.Node, bytes.Clone(beat.Report), now.Add(beat.For))
+		pulse = store.Pulse{Now: now, Born: s.born, Counter: s.touchLog(now).counter}
+		for _, group := range beat.Groups {
+			members, _, ok := s.groups.get(group)
+			if !ok {
+				members = map[string]time.Time{}
+			}
+			maps.DeleteFunc(members, func(_ string, until time.Time) bool { return !until.After(now) })
+			members[beat.Node] = now.Add(store.Lease)
+			s.groups.set(group, members, now.Add(store.Lease))
+			pulse.Sizes = append(pulse.Sizes, len(members))
+		}
+		if len(beat.Echo) > 0 {
+			s.send(beat.Node, string(beat.Echo))
+		}
+	})
+	return pulse, err
+}
+
+// Leave implements store.Fleet.
+func (c *Conn) Leave(ctx context.Context, node string, groups []string) error {
+	return c.step(ctx, func(s *Server, _ time.Time) {
+		s.nodes.delete(node)
+		for _, group := range groups {
+			members, _, _ := s.groups.get(group)
+			delete(members, node)
+		}
+	})
+}
+
+// Roster implements store.Fleet.
+func (c *Conn) Roster(ctx context.Context) (roster store.Roster, err error) {
+	err = c.step(ctx, func(s *Server, now time.Time) {
+		roster = store.Roster{Now: now, Born: s.born, Until: map[string]time.Time{}}
+		if s.born.IsZero() {
+			roster.Born = now
+		}
+		for node, registration := range s.nodes.items {
+			roster.Until[node] = registration.until
+		}
+	})
+	return roster, err
+}
+
+// Reports implements store.Fleet.
+func (c *Conn) Reports(ctx context.Context) (reports map[string][]byte, err error) {
+	err = c.step(ctx, func(s *Server, _ time.Time) {
+		reports = map[string][]byte{}
+		for node, registration := range s.nodes.items {
+			reports[node] = bytes.Clone(registration.value)
+		}
+	})
+	return reports, err
+}
+
+// Queue implements store.Fleet.
+func (c *Conn) Queue(ctx context.Context, cache string, token uint64, limit int) (ahead int, err error) {
+	err = c.step(ctx, func(s *Server, now time.Time) {
+		line, _, _ := s.lines.get(cache)
+		line = slices.DeleteFunc(line, func(p place) bool { return !p.until.After(now) })
+		rank := slices.IndexFunc(line, func(p place) bool { return p.token == token })
+		if rank < 0 {
+			rank, line = len(line), append(line, place{token: token})
+		}
+		line[rank].until = now.Add(store.Lease)
+		s.lines.set(cache, line, now.Add(store.Lease))
+		ahead = max(rank+1-limit, 0)
+	})
+	return ahead, err
+}
+
+// Dequeue implements store.Fleet.
+func (c *Conn) Dequeue(ctx context.Context, cache string, token uint64) error {
+	return c.step(ctx, func(s *Server, _ time.Time) {
+		if line, until, ok := s.lines.get(cache); ok {
+			s.lines.set(cache, slices.DeleteFunc(line, func(p place) bool { return p.token == token }), until)
+		}
+	})
+}

@@ -1,0 +1,145 @@
+package faulty
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/corralcache/corral/internal/store"
+)
+
+// Read implements store.Entries.
+func (d *Driver) Read(ctx context.Context, cache string, keys []string, replies []store.Reply) {
+	err := d.tell(ctx, Call{Method: "Read", Cache: cache, Keys: keys}, func(ctx context.Context) error {
+		d.inner.Read(ctx, cache, keys, replies)
+		return nil
+	})
+	if err != nil {
+		for i := range keys {
+			replies[i] = store.Reply{Err: err}
+		}
+	}
+}
+
+// Acquire implements store.Entries.
+func (d *Driver) Acquire(ctx context.Context, cache string, claims []store.Claim) []store.Grant {
+	call := Call{Method: "Acquire", Cache: cache, Claims: slices.Clone(claims)}
+	for _, claim := range claims {
+		call.Keys = append(call.Keys, claim.Key)
+	}
+	grants, err := ask(ctx, d, call, func(ctx context.Context) ([]store.Grant, error) {
+		return d.inner.Acquire(ctx, cache, call.Claims), nil
+	})
+	if err != nil {
+		return slices.Repeat([]store.Grant{{Err: err}}, len(claims))
+	}
+	return grants
+}
+
+// Commit implements store.Entries.
+func (d *Driver) Commit(ctx context.Context, cache string, outcomes []store.Outcome) []store.Receipt {
+	call := Call{Method: "Commit", Cache: cache, Outcomes: slices.Clone(outcomes)}
+	for _, outcome := range outcomes {
+		call.Keys = append(call.Keys, outcome.Key)
+	}
+	receipts, err := ask(ctx, d, call, func(ctx context.Context) ([]store.Receipt, error) {
+		return d.inner.Commit(ctx, cache, call.Outcomes), nil
+	})
+	if err != nil {
+		return slices.Repeat([]store.Receipt{{Err: err}}, len(outcomes))
+	}
+	return receipts
+}
+
+// Put implements store.Entries.
+func (d *Driver) Put(ctx context.Context, cache string, write store.Write) error {
+	return d.tell(ctx, Call{Method: "Put", Cache: cache, Keys: []string{write.Key}}, func(ctx context.Context) error {
+		return d.inner.Put(ctx, cache, write)
+	})
+}
+
+// Delete implements store.Entries.
+func (d *Driver) Delete(ctx context.Context, cache string, keys []string) error {
+	keys = slices.Clone(keys)
+	return d.tell(ctx, Call{Method: "Delete", Cache: cache, Keys: keys}, func(ctx context.Context) error {
+		return d.inner.Delete(ctx, cache, keys)
+	})
+}
+
+// DeleteMatching implements store.Entries.
+func (d *Driver) DeleteMatching(ctx context.Context, cache, pattern string) (int, error) {
+	return ask(ctx, d, Call{Method: "DeleteMatching", Cache: cache, Keys: []string{pattern}}, func(ctx context.Context) (int, error) {
+		return d.inner.DeleteMatching(ctx, cache, pattern)
+	})
+}
+
+// Stamps implements store.Tags.
+func (d *Driver) Stamps(ctx context.Context, tags []string, keep time.Duration) (stamps []uint64, counter uint64, err error) {
+	err = d.tell(ctx, Call{Method: "Stamps", Keys: tags}, func(ctx context.Context) (err error) {
+		stamps, counter, err = d.inner.Stamps(ctx, tags, keep)
+		return err
+	})
+	if err != nil {
+		return nil, 0, err
+	}
+	return stamps, counter, nil
+}
+
+// InvalidateTags implements store.Tags.
+func (d *Driver) InvalidateTags(ctx context.Context, sender string, tags []string) (uint64, error) {
+	return ask(ctx, d, Call{Method: "InvalidateTags", Keys: tags}, func(ctx context.Context) (uint64, error) {
+		return d.inner.InvalidateTags(ctx, sender, tags)
+	})
+}
+
+// Publish implements store.Bus.
+func (d *Driver) Publish(ctx context.Context, payload []byte) (int, error) {
+	return ask(ctx, d, Call{Method: "Publish", Payload: string(payload)}, func(ctx context.Context) (int, error) {
+		return d.inner.Publish(ctx, payload)
+	})
+}
+
+// Send implements store.Bus.
+func (d *Driver) Send(ctx context.Context, node string, payload []byte) error {
+	return d.tell(ctx, Call{Method: "Send", Payload: string(payload)}, func(ctx context.Context) error {
+		return d.inner.Send(ctx, node, payload)
+	})
+}
+
+// Beat implements store.Fleet.
+func (d *Driver) Beat(ctx context.Context, beat store.Beat) (store.Pulse, error) {
+	return ask(ctx, d, Call{Method: "Beat"}, func(ctx context.Context) (store.Pulse, error) {
+		return d.inner.Beat(ctx, beat)
+	})
+}
+
+// Leave implements store.Fleet.
+func (d *Driver) Leave(ctx context.Context, node string, groups []string) error {
+	return d.tell(ctx, Call{Method: "Leave"}, func(ctx context.Context) error {
+		return d.inner.Leave(ctx, node, groups)
+	})
+}
+
+// Roster implements store.Fleet.
+func (d *Driver) Roster(ctx context.Context) (store.Roster, error) {
+	return ask(ctx, d, Call{Method: "Roster"}, d.inner.Roster)
+}
+
+// Reports implements store.Fleet.
+func (d *Driver) Reports(ctx context.Context) (map[string][]byte, error) {
+	return ask(ctx, d, Call{Method: "Reports"}, d.inner.Reports)
+}
+
+// Queue implements store.Fleet.
+func (d *Driver) Queue(ctx context.Context, cache string, token uint64, limit int) (int, error) {
+	return ask(ctx, d, Call{Method: "Queue", Cache: cache}, func(ctx context.Context) (int, error) {
+		return d.inner.Queue(ctx, cache, token, limit)
+	})
+}
+
+// Dequeue implements store.Fleet.
+func (d *Driver) Dequeue(ctx context.Context, cache string, token uint64) error {
+	return d.tell(ctx, Call{Method: "Dequeue", Cache: cache}, func(ctx context.Context) error {
+		return d.inner.Dequeue(ctx, cache, token)
+	})
+}
