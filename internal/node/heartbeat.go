@@ -1,0 +1,118 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/corralcache/corral/internal/bus"
+	"github.com/corralcache/corral/internal/store"
+)
+
+const beatEvery = store.Lease / 4
+
+// ReportVersion is the version of Report's stored form, which is JSON.
+const ReportVersion = 1
+
+// Report is what a node tells the fleet of its caches with each heartbeat.
+type Report[Stats any] struct {
+	Version int     `json:"version"`
+	Caches  []Stats `json:"caches"`
+}
+
+func (n *Node) keepBeating() {
+	for failures := 0; ; {
+		err := n.beat(n.ctx)
+		if n.ctx.Err() != nil {
+			return
+		}
+		wait, early := beatEvery, n.beatNow
+		if err == nil {
+			failures = 0
+		} else {
+			n.breaker.errors.Add(1)
+			// One lost heartbeat is forgiven, unless the clock has never been read.
+			if failures++; failures > 1 || !n.probed.opened.Load() {
+				n.openBreaker(err)
+			}
+			wait, early = backoff(failures), nil
+		}
+		n.probed.open()
+		if !n.pause(wait, early) {
+			return
+		}
+	}
+}
+
+// beat registers the node, reads the store's clock and tag counter, closes the
+// breaker, and sends the echo that confirms the bus.
+func (n *Node) beat(ctx context.Context) error {
+	members := *n.members.Load()
+	beat := store.Beat{Node: n.id, For: store.Lease, Groups: groups(members)}
+	report := Report[any]{Version: ReportVersion}
+	for _, m := range members {
+		beat.For = max(beat.For, store.Lease+m.Lingers)
+		report.Caches = append(report.Caches, m.Report())
+	}
+	beat.Report, _ = json.Marshal(report) // numbers and names only
+	counter, sent := n.counter.Load(), n.Now()
+	beat.Echo = bus.Message{Kind: bus.Echo, Sender: n.id, Scope: strconv.FormatInt(int64(sent), 10)}.Append(nil)
+
+	pulse, err := n.driver.Beat(ctx, beat)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	n.setClock(pulse.Now, sent, n.Now())
+	if pulse.Counter < counter {
+		n.counter.Store(pulse.Counter) // the store has rolled back
+	}
+	n.raiseCounter(pulse.Counter)
+	n.barriers.firstRoster.CompareAndSwap(0, pulse.Born.UnixMilli())
+	sizes := pulse.Sizes
+	for _, m := range members {
+		if m.Counted && len(sizes) > 0 {
+			m.Peers.Store(int64(sizes[0]))
+			sizes = sizes[1:]
+		}
+	}
+	n.closeBreaker()
+	if n.PendingReplays() > 0 {
+		n.debts.added.raise()
+	}
+	return nil
+}
+
+func groups(members []*Member) (names []string) {
+	for _, m := range members {
+		if m.Counted {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+// Ping reports whether the store can do all that corral asks of it. It asks the
+// store even when the breaker is open.
+func (n *Node) Ping(ctx context.Context) error {
+	if n.ctx.Err() != nil {
+		return errClosed
+	}
+	n.start()
+	if err := n.beat(ctx); err != nil {
+		return err
+	}
+	// A heartbeat may publish where a subscription is not allowed.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	subscribed := false
+	err := n.driver.Listen(ctx, n.id, func() { subscribed = true; cancel() }, func(string) {})
+	if subscribed {
+		return nil
+	}
+	return fmt.Errorf("%w: subscribing: %w", ErrUnavailable, err)
+}
+
+// silenceLimit is how long a subscription may go without an echo.
+const silenceLimit = store.Lease + beatEvery + 100*time.Millisecond

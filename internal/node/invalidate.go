@@ -1,0 +1,121 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/corralcache/corral/internal/bus"
+	"github.com/corralcache/corral/internal/entry"
+)
+
+// chunk is how many keys or tags go into one call of the store.
+const chunk = 1000
+
+// MaxPatternBytes leaves room for the longest default key, fully escaped.
+const MaxPatternBytes = 16 << 10
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,128}$`)
+
+// CheckName refuses a cache name that could spell another cache's keys.
+func CheckName(name string) error {
+	if !validName.MatchString(name) {
+		return fmt.Errorf(`%.140q is not a cache name; use 1 to 128 letters, digits, "_", "-" and "."`, name)
+	}
+	return nil
+}
+
+// CheckTags refuses a tag that no entry can carry.
+func CheckTags(tags []string) error {
+	for _, tag := range tags {
+		if len(tag) > entry.MaxTagBytes {
+			return fmt.Errorf("corral: a tag of %d bytes is over the limit of %d; use a hash of it", len(tag), entry.MaxTagBytes)
+		}
+	}
+	return nil
+}
+
+// Delete invalidates keys in the whole fleet. It is not cut short when ctx ends,
+// since the origin has already changed; the store's timeout bounds it.
+func (n *Node) Delete(ctx context.Context, cache string, keys []string) error {
+	return n.invalidateAll(ctx, bus.Keys, cache, keys)
+}
+
+// InvalidateTags invalidates tags in the whole fleet, as Delete does keys.
+func (n *Node) InvalidateTags(ctx context.Context, tags []string) error {
+	if err := CheckTags(tags); err != nil {
+		return err
+	}
+	return n.invalidateAll(ctx, bus.Tags, bus.AllCaches, tags)
+}
+
+func (n *Node) invalidateAll(ctx context.Context, kind bus.Kind, scope string, items []string) (first error) {
+	ctx = context.WithoutCancel(ctx)
+	for part := range slices.Chunk(items, chunk) {
+		_, err := n.invalidate(ctx, n.message(kind, scope, part))
+		first = cmp.Or(first, err)
+	}
+	return first
+}
+
+// DeleteMatching invalidates by pattern in the whole fleet, and counts the
+// values removed. If ctx ends during the scan, the rest is not owed.
+func (n *Node) DeleteMatching(ctx context.Context, cache, pattern string) (int, error) {
+	if len(pattern) > MaxPatternBytes {
+		return 0, fmt.Errorf("corral: a pattern of %d bytes is over the limit of %d; use a shorter one", len(pattern), MaxPatternBytes)
+	}
+	return n.invalidate(ctx, n.message(bus.Match, cache, []string{pattern}))
+}
+
+// invalidate goes to the store, then to this node's memory, then to the bus. In
+// any other order a read could fill memory with the old value after it was
+// dropped. For that reason too, a failure is owed before memory is touched.
+func (n *Node) invalidate(ctx context.Context, m bus.Message) (removed int, err error) {
+	if !n.Shared() {
+		return n.apply(m, nil), nil
+	}
+	err = n.Call(ctx, func() (err error) {
+		switch m.Kind {
+		case bus.Keys:
+			return n.driver.Delete(ctx, m.Scope, m.Items)
+		case bus.Tags:
+			counter, err := n.driver.InvalidateTags(ctx, n.id, m.Items)
+			n.raiseCounter(counter)
+			return err
+		}
+		cache := m.Scope
+		if cache == bus.AllCaches {
+			cache = ""
+		}
+		removed, err = n.driver.DeleteMatching(ctx, cache, m.Items[0])
+		return err
+	})
+	if err != nil && ctx.Err() == nil {
+		n.owe(m)
+	}
+	if m.Kind == bus.Tags { // the store has published it
+		n.apply(m, nil)
+		return 0, err
+	}
+	return removed, cmp.Or(err, n.announce(ctx, m, nil))
+}
+
+// Changed tells every other cache of that name, here and on other nodes, that a
+// member has written the key.
+func (n *Node) Changed(ctx context.Context, by *Member, key string) error {
+	if !n.Shared() {
+		return nil
+	}
+	return n.announce(ctx, n.message(bus.Keys, by.Name, []string{key}), by)
+}
+
+func (n *Node) announce(ctx context.Context, m bus.Message, except *Member) error {
+	n.apply(m, except)
+	err := n.publish(ctx, m)
+	if err != nil {
+		n.owe(m)
+	}
+	return err
+}

@@ -1,0 +1,200 @@
+// Package node is one process's standing in the fleet, shared by all its caches
+// on a store: whether the store is reachable, whether the bus has been heard
+// without a gap, the store's clock, and the invalidations still owed to it.
+//
+// A local instant is a time.Duration since the node was made, on the monotonic clock.
+package node
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/corralcache/corral/internal/store"
+	"github.com/corralcache/corral/internal/tags"
+)
+
+// ErrUnavailable marks every failure to use the store.
+var ErrUnavailable = errors.New("corral: the store is unavailable")
+
+var errClosed = fmt.Errorf("%w: it has been closed", ErrUnavailable)
+
+// Node is safe for concurrent use. Its goroutines start with the first use and
+// end with Close.
+type Node struct {
+	// What a memory hit reads comes first.
+	born           time.Time
+	epoch          atomic.Uint64 // changes at both ends of every gap in the bus
+	confirmedUntil atomic.Int64  // the bus is known to have been heard up to a lease before this
+
+	driver store.Driver // nil for a node that is alone
+	id     string
+	offset atomic.Int64 // store time minus local instant, never too small
+	book   tags.Book
+	// counter is a value that the store's tag counter has had.
+	counter atomic.Uint64
+
+	breaker  breaker
+	outbox   outbox
+	debts    debts
+	barriers barriers
+
+	members atomic.Pointer[[]*Member] // replaced under mu, never changed
+	logger  atomic.Pointer[slog.Logger]
+
+	probed    latch // the first heartbeat has ended
+	listening latch // the first subscription has been confirmed, or has failed
+	beatNow   signal
+
+	misheardQuietUntil time.Duration // owned by the bus's goroutine
+
+	mu      sync.Mutex
+	started atomic.Bool
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	closing sync.Once
+}
+
+// New returns a node on the driver, and takes the driver over.
+func New(driver store.Driver) *Node {
+	host, _ := os.Hostname()
+	n := &Node{
+		born:      time.Now(),
+		driver:    driver,
+		id:        fmt.Sprintf("%s/%d/%s", strings.Join(strings.Fields(host), "-"), os.Getpid(), rand.Text()[:8]),
+		probed:    newLatch(),
+		listening: newLatch(),
+		beatNow:   newSignal(),
+		outbox:    outbox{turn: make(chan struct{}, 1)},
+		debts:     debts{added: newSignal()},
+		barriers:  barriers{asked: make(chan question, maxQuestions)},
+	}
+	n.members.Store(new([]*Member))
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	return n
+}
+
+// Alone returns a node without a store. It hears everything that there is to hear.
+func Alone() *Node {
+	n := New(nil)
+	n.confirmedUntil.Store(math.MaxInt64)
+	return n
+}
+
+// Shared reports whether the node has a store.
+func (n *Node) Shared() bool { return n.driver != nil }
+
+// Driver returns the node's driver, or nil if it is alone.
+func (n *Node) Driver() store.Driver { return n.driver }
+
+// ID names the node in the fleet: host, process id and a random part.
+func (n *Node) ID() string { return n.id }
+
+// Member is a cache as its node sees it. The functions are called on the bus's
+// goroutine too, so they do no I/O and wait for nothing.
+type Member struct {
+	Name   string
+	Logger *slog.Logger
+	// Lingers is how long the cache goes on answering from memory once it is cut off.
+	Lingers time.Duration
+	// Counted asks for Peers to be kept up to date.
+	Counted bool
+
+	Forget         func(keys []string)
+	ForgetMatching func(pattern string) int
+	Wake           func(keys []string)
+	Report         func() any
+
+	// Peers is the last known number of nodes that have this cache, or zero.
+	Peers atomic.Int64
+}
+
+// Attach adds a cache. The node logs to the logger of its first.
+func (n *Node) Attach(m *Member) {
+	n.mu.Lock()
+	members := append(slices.Clone(*n.members.Load()), m)
+	n.members.Store(&members)
+	n.mu.Unlock()
+	n.logger.CompareAndSwap(nil, m.Logger)
+	if n.started.Load() {
+		n.beatNow.raise()
+	}
+	n.start()
+}
+
+// Detach removes a cache.
+func (n *Node) Detach(m *Member) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	members := slices.DeleteFunc(slices.Clone(*n.members.Load()), func(other *Member) bool { return other == m })
+	n.members.Store(&members)
+}
+
+func (n *Node) log() *slog.Logger {
+	if logger := n.logger.Load(); logger != nil {
+		return logger
+	}
+	return slog.New(slog.DiscardHandler)
+}
+
+func (n *Node) start() {
+	if n.started.Load() || !n.Shared() {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ctx.Err() == nil && n.started.CompareAndSwap(false, true) {
+		for _, worker := range [...]func(){n.listen, n.keepBeating, n.keepReplaying, n.answerBarriers} {
+			n.workers.Go(worker)
+		}
+	}
+}
+
+// Close leaves the fleet and closes the driver. It fails if invalidations are
+// still owed to the store. Caches that remain attached go on as in an outage.
+func (n *Node) Close() (err error) {
+	n.closing.Do(func() {
+		n.mu.Lock()
+		n.cancel()
+		n.mu.Unlock()
+		n.workers.Wait()
+		if !n.Shared() {
+			return
+		}
+		if n.started.Load() {
+			err = n.leave()
+		}
+		n.breaker.cause.Store(&errClosed)
+		n.probed.open()
+		n.listening.open()
+		err = errors.Join(err, n.driver.Close())
+	})
+	return err
+}
+
+// leave runs after the workers have ended.
+func (n *Node) leave() error {
+	ctx, cancel := context.WithTimeout(context.Background(), store.Lease)
+	defer cancel()
+	n.listening.open()
+	if n.PendingReplays() > 0 && n.beat(ctx) == nil {
+		_ = n.replay(ctx) // what is left is reported below
+	}
+	if !n.Down() {
+		_ = n.driver.Leave(ctx, n.id, groups(*n.members.Load())) // or else the registration lapses
+	}
+	if owed := n.PendingReplays(); owed > 0 {
+		return fmt.Errorf("%w: %d invalidations never reached it; repeat them, or clear the caches", ErrUnavailable, owed)
+	}
+	return nil
+}

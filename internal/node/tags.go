@@ -1,0 +1,72 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/corralcache/corral/internal/tags"
+)
+
+// Moment is what the node knew just before it began a read or a load. It dates
+// the result against the invalidations that come later.
+type Moment struct {
+	Epoch   uint64
+	Heard   uint64 // see tags.Book
+	Counter uint64
+}
+
+// Moment returns the present one.
+func (n *Node) Moment() Moment {
+	return Moment{Epoch: n.epoch.Load(), Heard: n.book.Heard(), Counter: n.counter.Load()}
+}
+
+// Records returns the node's record of each tag.
+func (n *Node) Records(names []string) []*tags.Record { return n.book.Records(names) }
+
+func (n *Node) raiseCounter(to uint64) {
+	for known := n.counter.Load(); known < to && !n.counter.CompareAndSwap(known, to); {
+		known = n.counter.Load()
+	}
+}
+
+// Stamps returns the store's stamp of each tag. It asks only for those that it
+// has not heard within maxAge, and makes their records live at least keep.
+func (n *Node) Stamps(ctx context.Context, records []*tags.Record, maxAge, keep time.Duration) (map[*tags.Record]uint64, error) {
+	stamps := make(map[*tags.Record]uint64, len(records))
+	before, now := n.Moment(), n.Now()
+	var unknown []*tags.Record
+	for _, r := range records {
+		if _, repeated := stamps[r]; repeated {
+			continue
+		}
+		if s := r.Stamp(); s != nil && now-s.At < maxAge && n.Confirmed(s.Epoch, now) {
+			stamps[r] = s.Value
+		} else {
+			stamps[r], unknown = 0, append(unknown, r)
+		}
+	}
+	for part := range slices.Chunk(unknown, chunk) {
+		names := make([]string, len(part))
+		for i, r := range part {
+			names[i] = r.Tag
+		}
+		err := n.Call(ctx, func() error {
+			values, counter, err := n.driver.Stamps(ctx, names, keep)
+			if err != nil {
+				return err
+			}
+			n.raiseCounter(counter)
+			for i, r := range part {
+				stamps[r] = values[i]
+				// With the older Heard, an invalidation during the call voids the answer.
+				r.SetStamp(tags.Stamp{Value: values[i], Heard: before.Heard, Epoch: before.Epoch, At: now})
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return stamps, nil
+}

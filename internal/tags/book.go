@@ -1,0 +1,116 @@
+// Package tags is what one node knows of tags: which it has heard invalidated,
+// and what the store last said of those in use.
+package tags
+
+import (
+	"maps"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+	"weak"
+)
+
+// logSize is how many invalidated tags each of the log's two halves holds.
+const logSize = 10_000
+
+// Book numbers the invalidations that a node hears. The zero value is ready.
+//
+// A load does not know its tags until it ends, so a tag may be invalidated before
+// it has a Record. The log remembers those, and its floor stands for the ones
+// that it has forgotten.
+type Book struct {
+	heard atomic.Uint64
+
+	mu            sync.Mutex
+	records       map[string]weak.Pointer[Record] // a Record lives as long as a value carries it
+	sweepAt       int
+	recent, older map[string]uint64
+	olderEnd      uint64
+	floor         uint64
+}
+
+// Record is one tag, shared by all the values in memory that carry it.
+type Record struct {
+	Tag   string
+	heard atomic.Uint64
+	stamp atomic.Pointer[Stamp]
+}
+
+// Stamp is a tag's stamp in the store, and the node's state before it asked.
+type Stamp struct {
+	Value uint64
+	Heard uint64
+	Epoch uint64
+	At    time.Duration
+}
+
+// Heard is the number of the latest invalidation.
+func (b *Book) Heard() uint64 { return b.heard.Load() }
+
+// Invalidate notes an invalidation.
+func (b *Book) Invalidate(tags []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	number := b.heard.Add(1)
+	for _, tag := range tags {
+		if b.recent == nil || len(b.recent) >= logSize {
+			b.floor, b.olderEnd = b.olderEnd, number
+			b.older, b.recent = b.recent, map[string]uint64{}
+			if b.older == nil {
+				b.olderEnd = 0
+			}
+		}
+		b.recent[strings.Clone(tag)] = number
+		if r := b.records[tag].Value(); r != nil {
+			r.heard.Store(number)
+		}
+	}
+}
+
+// Records returns the record of each tag.
+func (b *Book) Records(tags []string) []*Record {
+	if len(tags) == 0 {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.records == nil {
+		b.records = map[string]weak.Pointer[Record]{}
+	}
+	if len(b.records) > b.sweepAt {
+		maps.DeleteFunc(b.records, func(_ string, r weak.Pointer[Record]) bool { return r.Value() == nil })
+		b.sweepAt = 2*len(b.records) + 1024
+	}
+	records := make([]*Record, len(tags))
+	for i, tag := range tags {
+		if records[i] = b.records[tag].Value(); records[i] == nil {
+			r := &Record{Tag: strings.Clone(tag)}
+			r.heard.Store(max(b.recent[tag], b.older[tag], b.floor))
+			records[i], b.records[r.Tag] = r, weak.Make(r)
+		}
+	}
+	return records
+}
+
+// Intact reports whether none of the tags has been invalidated after heard.
+func Intact(records []*Record, heard uint64) bool {
+	for _, r := range records {
+		if r.heard.Load() > heard {
+			return false
+		}
+	}
+	return true
+}
+
+// Stamp returns what the store last said, or nil if the tag has been
+// invalidated since it was asked.
+func (r *Record) Stamp() *Stamp {
+	if s := r.stamp.Load(); s != nil && r.heard.Load() <= s.Heard {
+		return s
+	}
+	return nil
+}
+
+// SetStamp remembers an answer of the store.
+func (r *Record) SetStamp(s Stamp) { r.stamp.Store(&s) }
