@@ -1,0 +1,59 @@
+package memdriver
+
+import (
+	"errors"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/corralcache/corral/internal/store"
+)
+
+func TestExpiredKeysDoNotPileUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := NewServer()
+		c := s.Connect()
+		for i := range 1000 {
+			key, keep := strconv.Itoa(i), time.Duration(1000-i)*time.Second
+			_, _, err := c.Stamps(t.Context(), []string{key}, keep)
+			if err := errors.Join(err, c.Put(t.Context(), "c", store.Write{Key: key, ID: 1, Keep: keep, SentAt: s.Now()})); err != nil {
+				t.Fatal(err)
+			}
+		}
+		time.Sleep(990 * time.Second)
+		if entries, records := s.Len(); entries != 10 || records != 10 {
+			t.Errorf("%d entries and %d tag records are left, want 10 of each", entries, records)
+		}
+	})
+}
+
+func TestOverrunEndsListen(t *testing.T) {
+	c := NewServer().Connect()
+	flood := func() {
+		for range 33 {
+			if _, err := c.Publish(t.Context(), make([]byte, backlogBytes/32)); err != nil {
+				t.Error(err)
+			}
+		}
+	}
+	err := c.Listen(t.Context(), "n", flood, func(string) { t.Error("a payload was delivered in spite of the loss") })
+	if !errors.Is(err, errOverrun) {
+		t.Errorf("Listen ended with %v", err)
+	}
+}
+
+func TestLostCounterMovesOnWhileTheClockStandsStill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := NewServer()
+		c := s.Connect()
+		before, err := c.InvalidateTags(t.Context(), "n", []string{"t"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.Flush()
+		if stamps, _, err := c.Stamps(t.Context(), []string{"t"}, time.Second); err != nil || stamps[0] < before {
+			t.Errorf("the stamp went from %d to %v (%v)", before, stamps, err)
+		}
+	})
+}

@@ -1,0 +1,143 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Figures that the promises state.
+const (
+	// Recovery is how soon after a fault a node uses the store again, notices a
+	// silent bus, or replaces a dead holder.
+	Recovery = 3 * time.Second
+	// Lease is how long a Strict node that is cut off may answer from memory.
+	Lease = 2 * time.Second
+	// HoldOff is the shortest pause after a failed load.
+	HoldOff = 100 * time.Millisecond
+)
+
+// Rule names one thing that is checked.
+type Rule string
+
+// The rules, with the promise that each is part of.
+const (
+	OneLoad        Rule = "P1 one load"
+	PromptWaiters  Rule = "P1 prompt waiters"
+	NoResurrection Rule = "P2 no resurrection"
+	SyncCovers     Rule = "P2 after Sync"
+	Agreement      Rule = "P2 agreement with the origin"
+	BoundedAge     Rule = "P3 bounded age"
+	SoundAnswers   Rule = "P5 sound answers"
+	LoadCap        Rule = "P6 cap on loads"
+	FailuresRest   Rule = "P6 rest after a failure"
+)
+
+// Violation is a broken promise.
+type Violation struct {
+	Rule Rule
+	Key  string
+	At   Time
+	Why  string
+}
+
+func (v Violation) String() string { return fmt.Sprintf("%s, key %s: %s", v.Rule, v.Key, v.Why) }
+
+// Report is the result of Check.
+type Report struct {
+	Violations []Violation
+	// Applied counts the cases that no limit of a rule excused. A run in which
+	// it is zero says nothing of that rule.
+	Applied map[Rule]int
+}
+
+type checker struct {
+	*History
+	Report
+	sources map[string][]*Source // by key, in order of their beginning
+	writes  map[string][]*Op     // likewise
+	syncs   []*Op                // that returned nil
+}
+
+// Check holds the history against every rule.
+func (h *History) Check() Report {
+	c := &checker{History: h, Report: Report{Applied: map[Rule]int{}}, sources: map[string][]*Source{}, writes: map[string][]*Op{}}
+	slices.SortStableFunc(h.Troubles, func(a, b Trouble) int { return cmp.Compare(a.From, b.From) })
+	for i := range h.Sources {
+		s := &h.Sources[i]
+		c.sources[s.Key] = append(c.sources[s.Key], s)
+	}
+	for i := range h.Ops {
+		switch op := &h.Ops[i]; {
+		case op.Kind.Writes():
+			for _, key := range op.Keys {
+				c.writes[key] = append(c.writes[key], op)
+			}
+		case op.Kind == Sync && op.Outcome == OK:
+			c.syncs = append(c.syncs, op)
+		}
+	}
+	for i := range h.Ops {
+		op := &h.Ops[i]
+		c.checkOutcome(op)
+		c.checkWait(op)
+		for _, answer := range op.Answers {
+			c.checkAnswer(op, answer)
+		}
+	}
+	c.checkLoads()
+	c.checkCaps()
+	slices.SortStableFunc(c.Violations, func(a, b Violation) int { return cmp.Compare(a.At, b.At) })
+	return c.Report
+}
+
+func (c *checker) violate(rule Rule, key string, at Time, format string, args ...any) {
+	c.Violations = append(c.Violations, Violation{rule, key, at, fmt.Sprintf(format, args...)})
+}
+
+// calm reports whether a node was free of trouble, and had recovered from any,
+// from one time to another. The faults that are given do not count.
+func (c *checker) calm(node int, from, to Time, ignore ...Fault) bool {
+	return !slices.ContainsFunc(c.Troubles, func(t Trouble) bool {
+		return t.Node == node && t.From <= to && from <= t.To+Recovery && !slices.Contains(ignore, t.Fault)
+	})
+}
+
+// calmAgain is the first time from t on at which the node is calm, or long dead.
+func (c *checker) calmAgain(node int, t Time) Time {
+	for _, trouble := range c.Troubles {
+		if trouble.Node == node && trouble.From <= t+c.Rules.Slack && trouble.Fault != Dead {
+			t = max(t, trouble.To+Recovery)
+		}
+	}
+	return t
+}
+
+// running is the time at which a node has run for d since t.
+func (c *checker) running(node int, t Time, d time.Duration) Time {
+	for _, trouble := range c.Troubles {
+		if trouble.Node == node && trouble.Fault == Paused && trouble.From <= t+d {
+			t = max(t, trouble.To)
+		}
+	}
+	return t + d
+}
+
+// disturbed reports whether anything but the given op may have taken a key's
+// value or lease from the store between two times.
+func (c *checker) disturbed(key string, from, to Time, except *Op) bool {
+	return slices.ContainsFunc(c.Losses, func(l Loss) bool {
+		return l.From <= to && from <= l.To && slices.Contains(l.Keys, key)
+	}) || slices.ContainsFunc(c.writes[key], func(w *Op) bool {
+		return w != except && w.Call <= to && from <= c.lastEffect(w)
+	})
+}
+
+// lastEffect is the latest that a write, or its replay, can touch the store.
+func (c *checker) lastEffect(w *Op) Time {
+	if w.Outcome == OK || w.Outcome == Failed {
+		return c.calmAgain(w.Node, w.Return)
+	}
+	return c.calmAgain(w.Node, w.Return) + Recovery
+}

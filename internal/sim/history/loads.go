@@ -1,0 +1,132 @@
+package history
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+// checkLoads is P1, and P6 for failures: nothing but an invalidation or a fault
+// lets a load begin while another runs, while its value is young, or straight
+// after it failed.
+func (c *checker) checkLoads() {
+	for _, key := range slices.Sorted(maps.Keys(c.sources)) {
+		sources := c.sources[key]
+		for i, first := range sources {
+			if first.Written {
+				continue
+			}
+			rule, until := c.shelter(first)
+			since := first.Begin - c.Rules.Slack - c.Rules.BusDelay
+			excused := func(to Time) bool {
+				return !c.calm(first.Node, since, to+c.Rules.Slack) || c.disturbed(key, since, to, nil)
+			}
+			if !excused(first.End) {
+				c.Applied[rule]++
+			}
+			for _, second := range sources[i+1:] {
+				if second.Begin > until {
+					break
+				}
+				if second.Written || excused(second.Begin) || !c.calm(second.Node, since, second.Begin) {
+					continue
+				}
+				broken := rule
+				if second.Begin < first.End {
+					broken = OneLoad
+				}
+				c.violate(broken, key, second.Begin, "%v followed %v with no cause", second, first)
+			}
+		}
+	}
+}
+
+// shelter is until when a load keeps the next one away, and by which rule.
+func (c *checker) shelter(load *Source) (Rule, Time) {
+	switch {
+	case load.End > load.Begin+c.Rules.LoadTimeout-c.Rules.Slack:
+		return OneLoad, load.Begin + c.Rules.LoadTimeout - c.Rules.Slack
+	case load.Outcome == Failed:
+		// The store counts in whole milliseconds.
+		return FailuresRest, load.End + HoldOff - time.Millisecond
+	case load.Outcome == OK:
+		// An early refresh comes in the second half of a lifetime.
+		return OneLoad, max(load.End, load.Begin+c.lifetime(load, -1)/2-c.Rules.Slack)
+	}
+	return OneLoad, load.End
+}
+
+// checkWait is the rest of P1: a caller waits only for work that is going on.
+// When that ends it is woken at once, and when its node dies, within Recovery.
+func (c *checker) checkWait(read *Op) {
+	if read.Kind != Get && read.Kind != GetEntry || c.Rules.FleetLoads > 0 || c.Rules.MaxLoads < 2*len(c.sources) {
+		return // it may be waiting at the gate
+	}
+	key, brief := read.Keys[0], c.Rules.Slack+c.Rules.BusDelay
+	if read.Return < read.Call+brief || !c.calm(read.Node, read.Call, read.Return) {
+		return
+	}
+	type span struct{ from, to Time }
+	var spans []span
+	for _, t := range c.Troubles {
+		// Any node in trouble may have left a lease behind.
+		if t.Fault == Dead {
+			t.To = t.From
+		}
+		spans = append(spans, span{t.From, t.To + Recovery})
+	}
+	for _, l := range c.Losses {
+		// A lease that vanishes wakes nobody.
+		spans = append(spans, span{l.From, l.To + Recovery})
+	}
+	for _, s := range c.sources[key] {
+		spans = append(spans, span{s.Begin, s.End + brief})
+	}
+	for _, w := range c.writes[key] {
+		spans = append(spans, span{w.Call, c.lastEffect(w) + brief})
+	}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
+	due := read.Call + brief
+	for _, s := range spans {
+		if s.from <= due {
+			due = max(due, s.to)
+		}
+	}
+	c.Applied[PromptWaiters]++
+	if read.Return > due {
+		c.violate(PromptWaiters, key, due, "%v waited for nothing after %v", read, due)
+	}
+}
+
+// checkCaps is P6. A batch is one load.
+func (c *checker) checkCaps() {
+	var running []*Source
+	for i := range c.Sources {
+		load := &c.Sources[i]
+		if load.Written || len(running) > 0 && running[len(running)-1].Batch == load.Batch {
+			continue
+		}
+		running = append(slices.DeleteFunc(running, func(s *Source) bool { return s.End < load.Begin }), load)
+		onNode, inFleet := 0, 0
+		for _, s := range running {
+			if s.Node == load.Node {
+				onNode++
+			}
+			since := s.Begin - Lease
+			lost := slices.ContainsFunc(c.Losses, func(l Loss) bool { return l.From <= load.Begin && since <= l.To })
+			if !lost && c.calm(s.Node, since, load.Begin) {
+				inFleet++
+			}
+		}
+		if onNode == c.Rules.MaxLoads || c.Rules.FleetLoads > 0 && inFleet == c.Rules.FleetLoads {
+			c.Applied[LoadCap]++
+		}
+		if onNode > c.Rules.MaxLoads {
+			c.violate(LoadCap, load.Key, load.Begin, "%v makes %d on its node", load, onNode)
+		}
+		if c.Rules.FleetLoads > 0 && inFleet > c.Rules.FleetLoads {
+			c.violate(LoadCap, load.Key, load.Begin, "%v makes %d in the fleet", load, inFleet)
+		}
+	}
+}

@@ -1,0 +1,122 @@
+package history
+
+import "fmt"
+
+// resurrected is P2: it looks for a write that should have kept s from the read.
+func (c *checker) resurrected(read *Op, answer Answer, s *Source) *Violation {
+	var bound, synced bool
+	for _, w := range c.writes[s.Key] {
+		if w.Return > read.Call || w.Outcome != OK && w.Outcome != Unavailable {
+			continue
+		}
+		follows, sync := c.mustFollow(read, answer, s, w), c.syncBetween(w, read, answer, s)
+		bound, synced = bound || follows, synced || sync != nil
+		switch {
+		case !c.supersedes(w, s):
+		case follows:
+			return &Violation{Rule: NoResurrection, Why: fmt.Sprintf("was served by %v, after %v", s, w)}
+		case sync != nil:
+			return &Violation{Rule: SyncCovers, Why: fmt.Sprintf("was served by %v, after %v and %v", s, w, sync)}
+		}
+	}
+	if bound {
+		c.Applied[NoResurrection]++
+	}
+	if synced {
+		c.Applied[SyncCovers]++
+	}
+	return nil
+}
+
+// supersedes reports whether s is an old value to w.
+func (c *checker) supersedes(w *Op, s *Source) bool {
+	if w.Kind == InvalidateTags && !s.Tagged {
+		return false
+	}
+	if !s.Written {
+		return s.Begin < w.Call
+	}
+	return c.landed(&c.Ops[s.Op]) < w.Call
+}
+
+// landed is the latest that a write's own value can reach the store.
+func (c *checker) landed(w *Op) Time {
+	if w.Outcome == OK {
+		return w.Return
+	}
+	return w.Return + c.Rules.StoreTimeout + c.Rules.Slack
+}
+
+// mustFollow reports whether the read's node had to know of w, with no Sync.
+func (c *checker) mustFollow(read *Op, answer Answer, s *Source, w *Op) bool {
+	heard := w.Return + c.Rules.BusDelay
+	switch {
+	case read.Node == w.Node:
+		return true
+	case w.Outcome != OK || read.Call < heard:
+		return false
+	case c.calm(read.Node, w.Call, heard), c.calm(read.Node, read.Call, read.Return):
+		return true
+	case c.calm(read.Node, w.Call, read.Return, Deaf):
+		return read.Call > w.Return+Recovery
+	}
+	// The node is cut off. What it loads meanwhile it keeps as well.
+	if s.Node == read.Node {
+		heard = max(heard, c.stored(s))
+	}
+	if c.Rules.Strict {
+		return read.Call > heard+Lease
+	}
+	return !c.mayBeFallback(answer) && read.Call > c.running(read.Node, heard, c.Rules.Slack)+c.Rules.LocalTTL
+}
+
+func (c *checker) mayBeFallback(answer Answer) bool {
+	return c.Rules.StaleIfError > 0 && !answer.Fresh
+}
+
+// syncBetween finds a Sync that binds the read to w.
+func (c *checker) syncBetween(w, read *Op, answer Answer, s *Source) *Op {
+	if !c.Rules.Strict && !c.calm(read.Node, read.Call, read.Return) && (c.mayBeFallback(answer) || s.Node == read.Node && !s.Written && c.stored(s) > w.Call) {
+		// Without Strict, a node that is cut off still has its fallbacks and its own loads.
+		return nil
+	}
+	for _, sync := range c.syncs {
+		if sync.Node == w.Node && w.Return < sync.Call && sync.Return < read.Call {
+			return sync
+		}
+	}
+	return nil
+}
+
+// disagrees sees that, once all is quiet, the cache holds what the origin does.
+func (c *checker) disagrees(read *Op, s *Source) *Violation {
+	if !read.Final {
+		return nil
+	}
+	c.Applied[Agreement]++
+	for _, w := range c.writes[s.Key] {
+		if w.Versions[s.Key] <= s.Version || !c.seenThrough(w, s.Key, read) {
+			continue
+		}
+		// Of Sets that race, the last to arrive wins, whatever the origin says.
+		if s.Written && c.Ops[s.Op].Kind == Set && c.landed(&c.Ops[s.Op]) > w.Call {
+			continue
+		}
+		return &Violation{Rule: Agreement, Why: fmt.Sprintf("was served by %v, though %v made version %d", s, w, w.Versions[s.Key])}
+	}
+	return nil
+}
+
+// seenThrough reports whether the cache answers for w's change of the origin.
+// A queue of replays dies with its node; a writer's lease does not, unless
+// something else took it from the store.
+func (c *checker) seenThrough(w *Op, key string, read *Op) bool {
+	switch {
+	case w.Outcome == OK, c.calm(w.Node, w.Call, Never, Cut, Hung, Lossy, Deaf, Paused):
+		return true
+	case w.Kind == WriteThrough && w.Outcome == Killed:
+		return c.calm(w.Node, w.Call, w.Return, Dead) && !c.disturbed(key, w.Call, w.Return, w) &&
+			read.Call > w.Return+Lease+c.Rules.LocalTTL+c.Rules.Slack
+	}
+	return false
+}
