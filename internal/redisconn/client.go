@@ -1,0 +1,111 @@
+// Package redisconn connects to a standalone Redis, to the primary that Sentinel
+// names, or to the primaries of a Cluster, and never to a replica.
+//
+// Each connection is a rueidis client. Finding the servers and connecting again
+// are done here, in the background, because a cache needs what rueidis's own
+// routing does not give: no call waits for a dead server past the timeout, one
+// dead shard leaves the others alone, and nothing outlives Close.
+package redisconn
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Client is safe for concurrent use.
+type Client struct {
+	config   Config
+	watchdog *watchdog
+	seeds    []*Server
+	layout   atomic.Pointer[layout]
+	stale    chan struct{} // asks for a new layout
+	looking  chan struct{} // holds a token during a refresh
+
+	mu      sync.Mutex // guards servers, and orders spawn with Close
+	servers map[string]*Server
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	workers sync.WaitGroup
+}
+
+// Open returns at once, and connects in the background.
+func Open(config Config) *Client {
+	c := &Client{
+		config:   config,
+		watchdog: newWatchdog(config.Timeout),
+		stale:    make(chan struct{}, 1),
+		looking:  make(chan struct{}, 1),
+		servers:  map[string]*Server{},
+	}
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	c.layout.Store(&layout{replaced: make(chan struct{})})
+	for _, addr := range config.Addrs {
+		seed := c.newServer(addr)
+		if seed.sentinel = config.MasterSet != ""; !seed.sentinel {
+			c.servers[addr] = seed
+		}
+		c.seeds = append(c.seeds, seed)
+		seed.main.start()
+	}
+	c.spawn(func() { c.watchdog.run(c.ctx) })
+	c.spawn(c.keepLayout)
+	return c
+}
+
+// Connect waits for a connection to every primary. Unlike a command, it does not
+// give up on an attempt that is slow, or repeat the error of an earlier one.
+func (c *Client) Connect(ctx context.Context) error {
+	for _, seed := range c.seeds {
+		if _, err := seed.main.get(ctx, true); err == nil {
+			break
+		}
+	}
+	primaries, err := c.Primaries(ctx)
+	for _, s := range primaries {
+		if _, err := s.main.get(ctx, true); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// Close ends every connection, and the calls in progress.
+func (c *Client) Close() {
+	c.mu.Lock()
+	c.cancel(errClosed)
+	c.mu.Unlock()
+	c.workers.Wait()
+}
+
+// spawn runs a goroutine that Close waits for, unless the client is closed.
+func (c *Client) spawn(work func()) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() != nil {
+		return false
+	}
+	c.workers.Go(work)
+	return true
+}
+
+func (c *Client) newServer(addr string) *Server {
+	s := &Server{Addr: addr, client: c}
+	s.ctx, s.retire = context.WithCancel(c.ctx)
+	s.main, s.waits.link = newLink(s), newLink(s)
+	return s
+}
+
+// server returns the one Server for an address, and keeps it for a while.
+func (c *Client) server(addr string) *Server {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.servers[addr]
+	if s == nil {
+		s = c.newServer(addr)
+		c.servers[addr] = s
+	}
+	s.needed = time.Now()
+	return s
+}

@@ -1,0 +1,191 @@
+package redisconn
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+// A call that sends much gets more time: 10 MB or 5,000 commands a second.
+const (
+	timePerByte    = 100 * time.Nanosecond
+	timePerCommand = 200 * time.Microsecond
+	negligible     = 10 * time.Millisecond
+)
+
+// conn is one connection, which pipelines the commands of all its callers. It
+// never connects again.
+type conn struct {
+	socket
+	client  rueidis.Client
+	mode    string   // "standalone", "cluster" or "sentinel"
+	scripts sync.Map // of each *Script that was sent in full
+}
+
+// dial returns a connection that lasts until it breaks or ctx ends. The caller closes it.
+func (s *Server) dial(ctx context.Context) (*conn, error) {
+	config, watchdog := &s.client.config, s.client.watchdog
+	c := &conn{socket: socket{extras: map[*time.Duration]struct{}{}}}
+	c.broken, c.fail = context.WithCancelCause(ctx)
+	stop := watchdog.after(max(6*config.Timeout, 6*DefaultTimeout), func() { c.fail(timeoutError(config.Timeout)) })
+	err := c.handshake(config, s)
+	stop()
+	if err != nil {
+		if c.broken.Err() != nil && !isReply(err) {
+			err = context.Cause(c.broken)
+		}
+		c.close()
+		return nil, s.explain(err)
+	}
+	watchdog.every(c.watch(config.Timeout))
+	return c, nil
+}
+
+func (c *conn) handshake(config *Config, s *Server) (err error) {
+	access, network := config.Data, "tcp"
+	option := rueidis.ClientOption{
+		InitAddress:         []string{s.Addr},
+		SelectDB:            config.DB,
+		ClientName:          config.ClientName,
+		ClientSetInfo:       rueidis.DisableClientSetInfo,
+		ForceSingleClient:   true,
+		PipelineMultiplex:   -1,
+		BlockingPipeline:    -1,
+		AlwaysPipelining:    true, // a reader is always there to notice a closed connection
+		DisableCache:        true,
+		DisableRetry:        true,
+		ReadBufferEachConn:  64 << 10,
+		WriteBufferEachConn: 64 << 10,
+		ConnWriteTimeout:    -1, // the watchdog keeps the time
+		Dialer:              net.Dialer{Timeout: time.Hour},
+	}
+	if s.sentinel {
+		access, option.SelectDB = config.Sentinel, 0
+	}
+	if access.Credentials != nil {
+		if option.Username, option.Password, err = access.Credentials(c.broken); err != nil {
+			return fmt.Errorf("getting credentials: %w", err)
+		}
+	}
+	if config.Unix && s.Addr == config.Addrs[0] {
+		network = "unix"
+	}
+	raw, err := new(net.Dialer).DialContext(c.broken, network, s.Addr)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(c.broken, func() { _ = raw.Close() })
+	if c.Conn = raw; access.TLS != nil {
+		c.Conn = tls.Client(raw, config.tlsFor(access, s.Addr))
+	}
+	unused := make(chan net.Conn, 1)
+	unused <- &c.socket
+	close(unused)
+	option.DialCtxFn = func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
+		if socket, ok := <-unused; ok {
+			return socket, nil
+		}
+		return nil, net.ErrClosed
+	}
+	if c.client, err = rueidis.NewClient(option); err != nil {
+		return err
+	}
+	return c.identify()
+}
+
+func (c *conn) identify() error {
+	hello, err := c.client.Do(context.Background(), c.client.B().Hello().Protover(3).Build()).AsMap()
+	if HasCode(err, "unknown command") || HasCode(err, "NOPROTO") {
+		return errors.New("the server is older than Redis 7.0, or is a proxy without RESP3; use Redis 7.0 or later, or Valkey")
+	}
+	if err != nil {
+		return err
+	}
+	mode, version := hello["mode"], hello["version"]
+	c.mode, _ = mode.ToString()
+	release, _ := version.ToString()
+	if c.mode == "sentinel" {
+		return nil
+	}
+	return checkVersion(release)
+}
+
+func checkVersion(release string) error {
+	major, _, _ := strings.Cut(release, ".")
+	if n, err := strconv.Atoi(major); err == nil && n < 7 {
+		return fmt.Errorf("the server is Redis %s, older than 7.0; use Redis 7.0 or later, or Valkey", release)
+	}
+	return nil
+}
+
+func (c *conn) close() {
+	c.fail(errClosed)
+	if c.client != nil {
+		c.client.Close()
+	}
+}
+
+// build sends a script in full the first time, which spares a NOSCRIPT round trip.
+func (c *conn) build(cmd Command) rueidis.Completed {
+	b := c.client.B()
+	if cmd.Script == nil {
+		return b.Arbitrary(cmd.Args...).Build()
+	}
+	if _, sent := c.scripts.LoadOrStore(cmd.Script, nil); sent && !cmd.inFull {
+		return b.Arbitrary("EVALSHA", cmd.Script.sha).Args(cmd.Args...).Build()
+	}
+	return b.Arbitrary("EVAL", cmd.Script.source).Args(cmd.Args...).Build()
+}
+
+func (c *conn) do(ctx context.Context, cmd Command) rueidis.RedisResult {
+	if extra := cmd.Allowance(); extra > negligible {
+		defer c.extend(extra)()
+	}
+	c.calls.Add(1)
+	result := c.client.Do(ctx, c.build(cmd))
+	c.finish(result)
+	return result
+}
+
+// doMany answers each command; an ASKING before one is not among the answers.
+func (c *conn) doMany(ctx context.Context, cmds []Command) []rueidis.RedisResult {
+	var extra time.Duration
+	built := make([]rueidis.Completed, 0, len(cmds))
+	for _, cmd := range cmds {
+		if cmd.asking {
+			built = append(built, c.client.B().Asking().Build())
+		}
+		built = append(built, c.build(cmd))
+		extra += cmd.Allowance()
+	}
+	if extra > negligible {
+		defer c.extend(extra)()
+	}
+	c.calls.Add(1)
+	results := c.client.DoMulti(ctx, built...)
+	c.finish(results[len(results)-1])
+	from := 0
+	for i, cmd := range cmds {
+		if cmd.asking {
+			from++
+		}
+		results[i] = results[from]
+		from++
+	}
+	return results[:len(cmds)]
+}
+
+func (c *conn) finish(last rueidis.RedisResult) {
+	if last.NonRedisError() == nil {
+		c.answers.Add(1)
+	}
+	c.calls.Add(-1)
+}

@@ -1,0 +1,221 @@
+package redisconn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+const (
+	// A Cluster tells of its changes with redirects. A primary that Sentinel has
+	// replaced may go on as if nothing had happened.
+	clusterRefresh  = 10 * time.Second
+	sentinelRefresh = 500 * time.Millisecond
+	refreshPause    = 100 * time.Millisecond
+	// retireAfter lets calls end on a server that is no longer a primary.
+	retireAfter = 5 * time.Second
+)
+
+// layout says which server has which keys. It has neither primaries nor err
+// until the first search has ended.
+type layout struct {
+	primaries []*Server
+	slots     []slotRange // in order; nil outside a Cluster
+	err       error
+	replaced  chan struct{}
+}
+
+type slotRange struct {
+	first, last int
+	owner       *Server
+}
+
+func (l *layout) owner(key string) (*Server, error) {
+	if l.slots == nil {
+		return l.primaries[0], nil
+	}
+	cmd := rueidis.Completed{}.SetSlot(key)
+	slot := int(cmd.Slot())
+	i, _ := slices.BinarySearchFunc(l.slots, slot, func(r slotRange, slot int) int { return r.last - slot })
+	if i == len(l.slots) || l.slots[i].first > slot {
+		return nil, errors.New("a slot of the Redis Cluster has no server; run redis-cli --cluster check")
+	}
+	return l.slots[i].owner, nil
+}
+
+func (c *Client) current(ctx context.Context) (*layout, error) {
+	for {
+		l := c.layout.Load()
+		if l.primaries != nil || l.err != nil {
+			return l, l.err
+		}
+		select {
+		case <-l.replaced:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-c.ctx.Done():
+			return nil, errClosed
+		}
+	}
+}
+
+// Sharded reports whether the store is a Cluster, where the keys of one command
+// must share a slot.
+func (c *Client) Sharded(ctx context.Context) (bool, error) {
+	l, err := c.current(ctx)
+	return err == nil && l.slots != nil, err
+}
+
+// Primaries asks anew which servers hold keys.
+func (c *Client) Primaries(ctx context.Context) ([]*Server, error) {
+	if err := c.refresh(ctx); err != nil {
+		return nil, err
+	}
+	return c.layout.Load().primaries, nil
+}
+
+func (c *Client) keepLayout() {
+	for {
+		wait := clusterRefresh
+		if c.config.MasterSet != "" {
+			wait = sentinelRefresh
+		}
+		if c.refresh(c.ctx) != nil {
+			wait = 0
+		}
+		if !sleep(c.ctx, refreshPause/2+rand.N(refreshPause), nil) || !sleep(c.ctx, wait, c.stale) {
+			return
+		}
+	}
+}
+
+// refresh keeps the last layout if nobody answers: the primary may outlive its Sentinels.
+func (c *Client) refresh(ctx context.Context) error {
+	select {
+	case c.looking <- struct{}{}:
+		defer func() { <-c.looking }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	old := c.layout.Load()
+	found, err := c.search(ctx, old)
+	if err != nil {
+		if old.primaries != nil || ctx.Err() != nil {
+			return err
+		}
+		found = &layout{err: err}
+	}
+	found.replaced = make(chan struct{})
+	c.layout.Store(found)
+	close(old.replaced)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, s := range old.primaries {
+		s.needed = time.Now()
+	}
+	for addr, s := range c.servers {
+		if time.Since(s.needed) > retireAfter && !slices.Contains(c.seeds, s) {
+			s.retire()
+			delete(c.servers, addr)
+		}
+	}
+	return err
+}
+
+func (c *Client) search(ctx context.Context, old *layout) (_ *layout, first error) {
+	guides := c.seeds
+	if old.slots != nil {
+		// Any one server may be cut off from the rest, and tell of the past.
+		guides = slices.Concat(old.primaries, c.seeds)
+		rand.Shuffle(len(old.primaries), func(i, j int) { guides[i], guides[j] = guides[j], guides[i] })
+	}
+	for _, guide := range guides {
+		found, err := c.ask(ctx, guide)
+		if err == nil {
+			return found, nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return nil, first
+}
+
+func (c *Client) ask(ctx context.Context, guide *Server) (*layout, error) {
+	conn, err := guide.main.get(ctx, false)
+	switch {
+	case err != nil:
+		return nil, err
+	case guide.sentinel && conn.mode == "sentinel":
+		return c.askSentinel(ctx, guide)
+	case guide.sentinel:
+		err = errors.New("the server is not a Sentinel; give a Sentinel's address, or remove master_set from the URL")
+	case conn.mode == "sentinel":
+		err = errors.New("the server is a Sentinel; add ?master_set=name to the URL")
+	case conn.mode == "cluster":
+		return c.askCluster(ctx, guide)
+	case len(c.seeds) > 1:
+		err = errors.New("the URL has several addresses, but the server is not in a Cluster; give only the primary's")
+	default:
+		return &layout{primaries: c.seeds}, nil
+	}
+	return nil, guide.explain(err)
+}
+
+func (c *Client) askSentinel(ctx context.Context, guide *Server) (*layout, error) {
+	addr, err := guide.Do(ctx, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", c.config.MasterSet).AsStrSlice()
+	if err != nil && err != rueidis.Nil {
+		return nil, err
+	}
+	if len(addr) != 2 {
+		return nil, guide.explain(fmt.Errorf("no set is named %q; check master_set in the URL", c.config.MasterSet))
+	}
+	return &layout{primaries: []*Server{c.server(net.JoinHostPort(addr[0], addr[1]))}}, nil
+}
+
+func (c *Client) askCluster(ctx context.Context, guide *Server) (*layout, error) {
+	ranges, err := guide.Do(ctx, "CLUSTER", "SLOTS").ToArray()
+	if err != nil {
+		return nil, err
+	}
+	found := &layout{}
+	for _, r := range ranges {
+		fields, _ := r.ToArray() // first slot, last slot, primary, replicas
+		if len(fields) < 3 {
+			continue
+		}
+		first, _ := fields[0].AsInt64()
+		last, _ := fields[1].AsInt64()
+		primary, _ := fields[2].ToArray()
+		if len(primary) < 2 {
+			continue
+		}
+		host, _ := primary[0].ToString()
+		port, _ := primary[1].AsInt64()
+		owner := guide.peer(host, strconv.FormatInt(port, 10))
+		found.slots = append(found.slots, slotRange{int(first), int(last), owner})
+		if !slices.Contains(found.primaries, owner) {
+			found.primaries = append(found.primaries, owner)
+		}
+	}
+	if found.slots == nil {
+		return nil, guide.explain(errors.New("the Cluster has no slots assigned; run redis-cli --cluster create"))
+	}
+	slices.SortFunc(found.slots, func(a, b slotRange) int { return a.first - b.first })
+	return found, nil
+}
+
+// peer returns a server that s has named. No host means the host of s.
+func (s *Server) peer(host, port string) *Server {
+	if host == "" {
+		host, _, _ = net.SplitHostPort(s.Addr)
+	}
+	return s.client.server(net.JoinHostPort(host, port))
+}

@@ -1,0 +1,85 @@
+package redisconn
+
+import (
+	"context"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+// Server is one Redis process.
+type Server struct {
+	Addr string
+
+	client   *Client
+	sentinel bool
+	ctx      context.Context
+	retire   context.CancelFunc
+	needed   time.Time // when it last was a primary or the target of a redirect; under client.mu
+	main     *link
+	waits    waitLine
+}
+
+// Do sends a command to this server, whichever keys it has.
+func (s *Server) Do(ctx context.Context, args ...string) rueidis.RedisResult {
+	return s.do(ctx, Command{Args: args})
+}
+
+// Raw returns the client of the server's current connection, which the caller
+// does not close.
+func (s *Server) Raw(ctx context.Context) (rueidis.Client, error) {
+	c, err := s.main.get(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	return c.client, nil
+}
+
+func (s *Server) do(ctx context.Context, cmd Command) rueidis.RedisResult {
+	c, err := s.main.get(ctx, false)
+	if err != nil {
+		return rueidis.NewErrorResult(err)
+	}
+	result := c.do(ctx, cmd)
+	if err := result.Error(); err != nil && err != rueidis.Nil {
+		return rueidis.NewErrorResult(s.failure(ctx, c, err))
+	}
+	return result
+}
+
+func (l *link) doMany(ctx context.Context, cmds []Command) []rueidis.RedisResult {
+	c, err := l.get(ctx, false)
+	if err != nil {
+		return failAll(len(cmds), err)
+	}
+	results := c.doMany(ctx, cmds)
+	for i := range results {
+		if err := results[i].Error(); err != nil && err != rueidis.Nil {
+			results[i] = rueidis.NewErrorResult(l.server.failure(ctx, c, err))
+		}
+	}
+	return results
+}
+
+// failure turns the error of a command into the one that its caller gets.
+func (s *Server) failure(ctx context.Context, c *conn, err error) error {
+	switch {
+	case HasCode(err, "READONLY"):
+		c.fail(err) // after a failover the same name may lead to the new primary
+	case isReply(err):
+	case ctx.Err() != nil:
+		return ctx.Err()
+	default:
+		c.fail(err)
+		err = context.Cause(c.broken)
+	}
+	return s.explain(err)
+}
+
+func failAll(n int, err error) []rueidis.RedisResult {
+	results := make([]rueidis.RedisResult, n)
+	for i := range results {
+		results[i] = rueidis.NewErrorResult(err)
+	}
+	return results
+}

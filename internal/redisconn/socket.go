@@ -1,0 +1,88 @@
+package redisconn
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// progressBytes of a long reply count as an answer.
+const progressBytes = 32 << 10
+
+// A socket closes itself when Redis owes it an answer for too long. That ends every
+// call on it at once, even one that is stuck in the client's full command ring.
+// Replies come in order, so each command has the whole timeout from the moment
+// that those before it are answered.
+type socket struct {
+	net.Conn
+	broken context.Context // its cause is why
+	fail   context.CancelCauseFunc
+
+	calls    atomic.Int64 // in progress
+	answers  atomic.Int64
+	received atomic.Int64 // bytes
+	owed     atomic.Bool  // nothing was read since the last write, whose caller may have left
+
+	mu     sync.Mutex
+	extras map[*time.Duration]struct{} // more time, asked for by calls in progress
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	s.received.Add(int64(n))
+	s.owed.Store(false)
+	if err != nil {
+		s.fail(err)
+	}
+	return n, err
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	s.owed.Store(true)
+	n, err := s.Conn.Write(p)
+	if err != nil {
+		s.fail(err)
+	}
+	return n, err
+}
+
+// extend lengthens the timeout until done is called.
+func (s *socket) extend(extra time.Duration) (done func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.extras[&extra] = struct{}{}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.extras, &extra)
+	}
+}
+
+func (s *socket) extra() (longest time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for extra := range s.extras {
+		longest = max(longest, *extra)
+	}
+	return longest
+}
+
+func (s *socket) watch(timeout time.Duration) watch {
+	var (
+		silence           time.Duration
+		answers, received int64
+		waited            bool
+	)
+	return func(elapsed time.Duration) bool {
+		waiting := s.calls.Load() > 0 || s.owed.Load()
+		if !waiting || !waited || s.answers.Load() != answers || s.received.Load()-received >= progressBytes {
+			silence, answers, received = 0, s.answers.Load(), s.received.Load()
+		} else if silence += elapsed; silence >= timeout+s.extra() {
+			s.fail(timeoutError(timeout))
+		}
+		waited = waiting
+		return s.broken.Err() == nil
+	}
+}

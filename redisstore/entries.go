@@ -1,0 +1,123 @@
+package redisstore
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/corralcache/corral/internal/redisconn"
+	"github.com/corralcache/corral/internal/store"
+)
+
+// Read sends MGET where it can, which reads a key of another type as missing.
+func (d *driver) Read(ctx context.Context, cache string, keys []string, replies []store.Reply) {
+	if len(keys) > 1 && d.unsharded(ctx) {
+		values, err := d.redis.Do(ctx, d.onAll("MGET", cache, keys)).ToArray()
+		for i := range keys {
+			if replies[i] = (store.Reply{Err: err}); i < len(values) {
+				replies[i] = reply(values[i].AsBytes())
+			}
+		}
+		return
+	}
+	d.callEach(ctx, len(keys),
+		func(i int) redisconn.Command { return redisconn.Keyed("GET", d.keys.value(cache, keys[i])) },
+		func(i int, result rueidis.RedisResult) { replies[i] = reply(result.AsBytes()) })
+}
+
+func reply(raw []byte, err error) store.Reply {
+	switch {
+	case len(raw) > 0:
+		return store.Reply{Raw: raw}
+	case err == rueidis.Nil:
+		return store.Reply{}
+	case err == nil || redisconn.HasCode(err, "WRONGTYPE"):
+		return store.Reply{Raw: []byte{}}
+	}
+	return store.Reply{Err: err}
+}
+
+// unsharded reports whether one command may have any keys.
+func (d *driver) unsharded(ctx context.Context) bool {
+	sharded, err := d.redis.Sharded(ctx)
+	return err == nil && !sharded
+}
+
+func (d *driver) onAll(command, cache string, keys []string) redisconn.Command {
+	args := append(make([]string, 0, 1+len(keys)), command)
+	for _, key := range keys {
+		args = append(args, d.keys.value(cache, key))
+	}
+	return redisconn.Keyed(args...)
+}
+
+func (d *driver) Acquire(ctx context.Context, cache string, claims []store.Claim) []store.Grant {
+	intents := [...]string{store.ToLoad: "load", store.ToWait: "wait", store.ToWrite: "write"}
+	grants := make([]store.Grant, len(claims))
+	d.callEach(ctx, len(claims), func(i int) redisconn.Command {
+		claim := claims[i]
+		return acquireScript.Call([]string{d.keys.value(cache, claim.Key)},
+			eightBytes(claim.Token), eightBytes(claim.Seen), intents[claim.Intent])
+	}, func(i int, result rueidis.RedisResult) {
+		n, err := result.AsInt64()
+		grants[i] = store.Grant{Verdict: store.Verdict(n % 8), Wait: time.Duration(n/8) * time.Millisecond, Err: err}
+	})
+	return grants
+}
+
+func (d *driver) Commit(ctx context.Context, cache string, outcomes []store.Outcome) []store.Receipt {
+	receipts := make([]store.Receipt, len(outcomes))
+	d.callEach(ctx, len(outcomes), func(i int) redisconn.Command {
+		return d.commit(cache, outcomes[i])
+	}, func(i int, result rueidis.RedisResult) {
+		n, err := result.AsInt64()
+		if err != nil && redisconn.HasCode(err, "OOM") {
+			err = fmt.Errorf("%w: %w", store.ErrRefused, err)
+		}
+		receipts[i] = store.Receipt{Applied: n > 0, Waiters: n > 1, Err: err}
+	})
+	return receipts
+}
+
+func (d *driver) commit(cache string, o store.Outcome) redisconn.Command {
+	keys, token := []string{d.keys.value(cache, o.Key)}, eightBytes(o.Token)
+	switch {
+	case o.Action == store.Fill:
+		return fillScript.Call(keys, token, rueidis.BinaryString(o.Body), milliseconds(o.Keep))
+	case o.Action == store.Pass && len(o.Body) > 0:
+		return fillScript.Call(keys, token, rueidis.BinaryString(o.Body), milliseconds(o.Keep), "pass")
+	}
+	actions := [...]string{store.Renew: "renew", store.Pass: "pass", store.Fail: "fail", store.Release: "release"}
+	return settleScript.Call(keys, token, actions[o.Action])
+}
+
+func (d *driver) Put(ctx context.Context, cache string, write store.Write) error {
+	body := rueidis.BinaryString(write.Body)
+	// A write may queue behind another's wait for replicas.
+	latest := write.SentAt.Add(d.timeout + d.quorum.Within + redisconn.Command{Args: []string{body}}.Allowance())
+	results, err := d.invalidate(ctx, putScript.Call([]string{d.keys.value(cache, write.Key)},
+		eightBytes(write.ID), body, milliseconds(write.Keep), strconv.FormatInt(latest.UnixMilli(), 10)))
+	if err != nil {
+		return err
+	}
+	if said, _ := results[0].ToString(); said != "OK" {
+		return fmt.Errorf("%w: %s", store.ErrRefused, said)
+	}
+	return nil
+}
+
+func (d *driver) Delete(ctx context.Context, cache string, keys []string) error {
+	var cmds []redisconn.Command
+	if len(keys) > 1 && d.unsharded(ctx) {
+		cmds = append(cmds, d.onAll("UNLINK", cache, keys))
+	} else {
+		for _, key := range keys {
+			cmds = append(cmds, redisconn.Keyed("UNLINK", d.keys.value(cache, key)))
+		}
+	}
+	_, err := d.invalidate(ctx, cmds...)
+	return err
+}

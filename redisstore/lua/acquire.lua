@@ -1,0 +1,52 @@
+-- Asks for the lease of KEYS[1], by the rules of store.ToLoad.
+-- ARGV: token, ID seen, intent. Returns the verdict plus 8 times the wait.
+local WON, CHANGED, HELD, PASSED, HELD_OFF = 1, 2, 3, 4, 5
+local key, token, seen, intent = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+
+-- Most claims are for a key that is not there.
+if seen == NONE and intent == 'load' and
+  redis.call('SET', key, struct.pack(LEASE_LAYOUT, MAGIC, 0, 0, token, now + LEASE), 'NX', 'PX', LEASE_TEXT) then
+  return WON
+end
+
+local flags, failures, holder, deadline, id = read_header(key)
+if holder == token then
+  return intent == 'wait' and CHANGED or WON
+end
+local left = deadline - now
+if left > FAILURE_MEMORY then
+  left = 0 -- damage, or a clock set back: nobody writes a deadline so far ahead
+end
+local leased = holder ~= NONE and left > 0
+local writer = bit.band(flags, WRITER) ~= 0
+local held = false
+
+if writer and not leased then
+  id = NONE
+elseif intent == 'write' then
+  held = writer
+elseif id ~= NONE and id ~= seen then
+  return CHANGED
+elseif leased and bit.band(flags, PASS) ~= 0 then
+  return PASSED
+elseif leased then
+  held = true
+elseif bit.band(flags, FAILED) ~= 0 and left > 0 then
+  return HELD_OFF + 8 * left
+end
+
+if held then
+  if bit.band(flags, WAITERS) == 0 then
+    redis.call('SETRANGE', key, '2', string.char(flags + WAITERS))
+  end
+  return HELD + 8 * left
+elseif intent == 'wait' then
+  return CHANGED
+elseif intent == 'write' then
+  flags = bit.band(flags, WAITERS) + WRITER
+else
+  flags = bit.band(flags, left > 0 and WAITERS + PASS or WAITERS)
+end
+local ttl = id == NONE and math.max(redis.call('PTTL', key), LEASE) or LEASE
+write_lease(key, id ~= NONE, ttl, flags, failures, token, now + LEASE)
+return WON

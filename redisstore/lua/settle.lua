@@ -1,0 +1,23 @@
+-- Renews or ends the lease of KEYS[1] without a new value.
+-- ARGV: token, action. Returns what fill.lua does.
+local key, token, action = KEYS[1], ARGV[1], ARGV[2]
+local flags, failures, holder, _, id = read_header(key)
+if holder ~= token then
+  return 0
+end
+local has_value = id ~= NONE
+
+if action == 'renew' then
+  write_lease(key, true, LEASE, flags, failures, token, now + LEASE)
+elseif action == 'pass' then
+  write_lease(key, false, PASS_FOR, PASS, 0, NONE, now + PASS_FOR)
+elseif action == 'fail' then
+  failures = math.min(failures + 1, 255)
+  local hold_off = HOLD_OFFS[math.min(failures, #HOLD_OFFS)]
+  write_lease(key, true, hold_off + FAILURE_MEMORY, FAILED, failures, NONE, now + hold_off)
+elseif has_value then
+  write_lease(key, true, 1, 0, failures, NONE, 0)
+else
+  redis.call('UNLINK', key)
+end
+return 1 + bit.band(flags, WAITERS)

@@ -1,0 +1,64 @@
+package redisstore
+
+import (
+	"embed"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/corralcache/corral/internal/redisconn"
+	"github.com/corralcache/corral/internal/store"
+)
+
+//go:embed lua/*.lua
+var luaFiles embed.FS
+
+// idle is how long the tag counter and the roster outlive the last node.
+const idle = time.Hour
+
+// First lines of scripts. Without one, a full Redis refuses only a write that takes memory.
+const (
+	evenIfFull = "#!lua flags=allow-oom\n"
+	readOnly   = "#!lua flags=no-writes\n"
+	unlessFull = ""
+)
+
+var (
+	acquireScript = script(evenIfFull, "clock", "header", "acquire")
+	fillScript    = script(unlessFull, "clock", "header", "fill")
+	settleScript  = script(evenIfFull+holdOffs(), "clock", "header", "settle")
+	putScript     = script(unlessFull, "clock", "header", "put")
+	stampsScript  = script(evenIfFull, "clock", "counter", "stamps")
+	beatScript    = script(evenIfFull, "clock", "counter", "beat")
+	rosterScript  = script(readOnly, "clock", "roster")
+	lineScript    = script(evenIfFull, "clock", "line")
+
+	invalidateTagsScript = redisconn.NewScript(lua("invalidate_tags"))
+)
+
+// script joins files of the lua directory, after the contract's durations in milliseconds.
+func script(firstLines string, names ...string) *redisconn.Script {
+	source := firstLines + fmt.Sprintf("local LEASE, LEASE_TEXT, PASS_FOR, FAILURE_MEMORY, IDLE = %d, '%[1]d', %d, %d, %d\n",
+		store.Lease.Milliseconds(), store.PassFor.Milliseconds(), store.FailureMemory.Milliseconds(), idle.Milliseconds())
+	for _, name := range names {
+		source += lua(name)
+	}
+	return redisconn.NewScript(source)
+}
+
+func lua(name string) string {
+	source, err := luaFiles.ReadFile("lua/" + name + ".lua")
+	if err != nil {
+		panic(err) // a wrong name in this package
+	}
+	return string(source)
+}
+
+// holdOffs lists store.HoldOff up to its largest value.
+func holdOffs() string {
+	var steps []string
+	for n := 1; n == 1 || store.HoldOff(n) > store.HoldOff(n-1); n++ {
+		steps = append(steps, milliseconds(store.HoldOff(n)))
+	}
+	return "local HOLD_OFFS = {" + strings.Join(steps, ", ") + "}\n"
+}
