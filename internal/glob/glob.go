@@ -52,9 +52,10 @@ func matchClass(class string, b byte) (rest string, ok bool) {
 		case class[0] == ']':
 			return class[1:], ok != negated
 		case len(class) > 2 && class[1] == '-':
-			// Redis compares C chars, which are signed on x86.
-			from, to := int8(class[0]), int8(class[2])
-			ok, class = ok || min(from, to) <= int8(b) && int8(b) <= max(from, to), class[3:]
+			// Bytes count from 0 to 255. In Redis that depends on the build, which is
+			// why the Redis store matches with this package too.
+			from, to := class[0], class[2]
+			ok, class = ok || min(from, to) <= b && b <= max(from, to), class[3:]
 		default:
 			ok, class = ok || class[0] == b, class[1:]
 		}
