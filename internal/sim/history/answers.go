@@ -45,6 +45,9 @@ func (c *checker) checkAnswer(read *Op, answer Answer) {
 			continue
 		}
 		if worst = c.objection(read, answer, s); worst == nil {
+			if s.Written && c.calm(read.Node, c.Ops[s.Op].Call, read.Return) {
+				c.served[s] = read
+			}
 			return
 		}
 	}

@@ -27,6 +27,7 @@ const (
 	PromptWaiters  Rule = "P1 prompt waiters"
 	NoResurrection Rule = "P2 no resurrection"
 	SyncCovers     Rule = "P2 after Sync"
+	OneWinner      Rule = "P2 one winner"
 	Agreement      Rule = "P2 agreement with the origin"
 	BoundedAge     Rule = "P3 bounded age"
 	SoundAnswers   Rule = "P5 sound answers"
@@ -57,12 +58,13 @@ type checker struct {
 	Report
 	sources map[string][]*Source // by key, in order of their beginning
 	writes  map[string][]*Op     // likewise
+	served  map[*Source]*Op      // the latest read, on a calm node, of each written value
 	syncs   []*Op                // that returned nil
 }
 
 // Check holds the history against every rule.
 func (h *History) Check() Report {
-	c := &checker{History: h, Report: Report{Applied: map[Rule]int{}}, sources: map[string][]*Source{}, writes: map[string][]*Op{}}
+	c := &checker{History: h, Report: Report{Applied: map[Rule]int{}}, sources: map[string][]*Source{}, writes: map[string][]*Op{}, served: map[*Source]*Op{}}
 	slices.SortStableFunc(h.Troubles, func(a, b Trouble) int { return cmp.Compare(a.From, b.From) })
 	for i := range h.Sources {
 		s := &h.Sources[i]
@@ -86,6 +88,7 @@ func (h *History) Check() Report {
 			c.checkAnswer(op, answer)
 		}
 	}
+	c.checkWinners()
 	c.checkLoads()
 	c.checkCaps()
 	slices.SortStableFunc(c.Violations, func(a, b Violation) int { return cmp.Compare(a.At, b.At) })

@@ -143,6 +143,18 @@ func TestCheck(t *testing.T) {
 		}},
 		{"old after another node's Sync", none, func(s *story) { s.deleted(); s.op(Sync, 2, 111, 112); s.read(1, 113, 0) }},
 
+		{"both of two Sets stay", OneWinner, func(s *story) {
+			s.write(Set, 0, 1, 0, 30)
+			s.write(Set, 1, 2, 10, 20)
+			s.read(0, 100, 0)
+			s.read(1, 100, 1)
+		}},
+		{"both while they race", none, func(s *story) {
+			s.write(Set, 0, 1, 0, 30)
+			s.write(Set, 1, 2, 10, 20)
+			s.read(0, 100, 0)
+			s.read(1, 25, 1)
+		}},
 		{"the loser of two WriteThroughs stays", Agreement, func(s *story) {
 			s.write(WriteThrough, 0, 1, 0, 30)
 			s.write(WriteThrough, 1, 2, 10, 20)

@@ -88,6 +88,28 @@ func (c *checker) syncBetween(w, read *Op, answer Answer, s *Source) *Op {
 	return nil
 }
 
+// checkWinners sees that of two writes that raced, only one is still served once
+// both have returned. Which one is for the store to say.
+func (c *checker) checkWinners() {
+	for _, sources := range c.sources {
+		for i, a := range sources {
+			for _, b := range sources[i+1:] {
+				if c.served[a] == nil || c.served[b] == nil {
+					continue
+				}
+				wa, wb := &c.Ops[a.Op], &c.Ops[b.Op]
+				if wa.Outcome != OK || wb.Outcome != OK || wa.Return < wb.Call || !c.calm(c.served[b].Node, wa.Call, wb.Call) {
+					continue
+				}
+				c.Applied[OneWinner]++
+				if ra, rb := c.served[a], c.served[b]; min(ra.Call, rb.Call) > max(wa.Return, wb.Return)+c.Rules.BusDelay {
+					c.violate(OneWinner, a.Key, max(ra.Return, rb.Return), "%v and %v raced, and then came both %v and %v", wa, wb, ra, rb)
+				}
+			}
+		}
+	}
+}
+
 // disagrees sees that, once all is quiet, the cache holds what the origin does.
 func (c *checker) disagrees(read *Op, s *Source) *Violation {
 	if !read.Final {
