@@ -13,24 +13,35 @@ const (
 	payloadOverhead = 64
 )
 
-var errOverrun = errors.New("the subscriber fell too far behind the bus")
+var (
+	errOverrun = errors.New("the subscriber fell too far behind the bus")
+	errDropped = errors.New("the store ended the subscription")
+)
 
 // listener is one call of Listen. The server's mutex guards its fields.
 type listener struct {
 	node    string
 	backlog []string
 	bytes   int
-	overrun bool
+	ended   error // why no more is delivered
 	wake    chan struct{}
 }
 
 func (l *listener) offer(payload string) {
-	l.bytes += len(payload) + payloadOverhead
-	if l.overrun = l.overrun || l.bytes > backlogBytes; l.overrun {
-		l.backlog = nil
-	} else {
+	if l.bytes += len(payload) + payloadOverhead; l.bytes > backlogBytes {
+		l.end(errOverrun)
+	} else if l.ended == nil {
 		l.backlog = append(l.backlog, payload)
+		l.nudge()
 	}
+}
+
+func (l *listener) end(why error) {
+	l.ended, l.backlog = why, nil
+	l.nudge()
+}
+
+func (l *listener) nudge() {
 	select {
 	case l.wake <- struct{}{}:
 	default:
@@ -78,10 +89,10 @@ func (c *Conn) Listen(ctx context.Context, node string, ready func(), deliver fu
 		case <-l.wake:
 		}
 		var payloads []string
-		var overrun bool
-		c.server.control(func(*Server) { payloads, overrun, l.backlog, l.bytes = l.backlog, l.overrun, nil, 0 })
-		if overrun {
-			return errOverrun
+		var ended error
+		c.server.control(func(*Server) { payloads, ended, l.backlog, l.bytes = l.backlog, l.ended, nil, 0 })
+		if ended != nil {
+			return ended
 		}
 		for _, payload := range payloads {
 			if err := c.usable(ctx); err != nil {

@@ -49,6 +49,15 @@ func (s *Server) EvictRoster() {
 	})
 }
 
+// DropListeners ends every subscription.
+func (s *Server) DropListeners() {
+	s.control(func(s *Server) {
+		for l := range s.listeners {
+			l.end(errDropped)
+		}
+	})
+}
+
 // Get returns what is under a key, or nil. The caller does not change it.
 func (s *Server) Get(cache, key string) (raw []byte) {
 	s.control(func(s *Server) { raw, _, _ = s.entries.get(slot{cache, key}) })

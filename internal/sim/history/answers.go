@@ -13,7 +13,7 @@ func (c *checker) checkOutcome(op *Op) {
 	case OK, GaveUp, Killed:
 		sound = true
 	case Overloaded:
-		sound = op.Kind.Reads()
+		sound = op.Kind.Reads() && (c.Rules.MaxQueue > 0 || c.Rules.MaxWait > 0)
 	case Unavailable:
 		full := slices.ContainsFunc(c.Losses, func(l Loss) bool { return l.From <= op.Return && op.Call <= l.To })
 		// A write whose caller gave up waits for its replay, as after an outage.
@@ -59,7 +59,7 @@ func (c *checker) checkAnswer(read *Op, answer Answer) {
 }
 
 func (c *checker) objection(read *Op, answer Answer, s *Source) *Violation {
-	if v := c.resurrected(read, answer, s); v != nil {
+	if v := c.resurrected(read, s); v != nil {
 		return v
 	}
 	if v := c.tooOld(read, answer, s); v != nil {

@@ -125,6 +125,12 @@ func TestCheck(t *testing.T) {
 		}},
 		{"old while cut off", none, func(s *story) { s.deleted(); s.trouble(Cut, 1, 50, 20_000); s.read(1, 9000, 0) }},
 		{"old past LocalTTL", NoResurrection, func(s *story) { s.deleted(); s.trouble(Cut, 1, 50, 20_000); s.read(1, 11_000, 0) }},
+		{"old past LocalTTL as a fallback", none, func(s *story) {
+			s.Rules.StaleIfError = time.Second
+			s.deleted()
+			s.trouble(Cut, 1, 50, 20_000)
+			s.read(1, 11_000, 0)
+		}},
 		{"old past a lease with Strict", NoResurrection, func(s *story) {
 			s.Rules.Strict = true
 			s.deleted()
@@ -190,6 +196,7 @@ func TestCheck(t *testing.T) {
 		{"a zero value", SoundAnswers, func(s *story) { s.load(0, 0, 10); s.read(0, 20, 0).Answers[0].Value = Value{} }},
 		{"a failure taken for absence", SoundAnswers, func(s *story) { s.load(0, 0, 10).Outcome = Failed; s.read(0, 20, 0).Answers[0].Absent = true }},
 		{"a failure without a failed load", SoundAnswers, func(s *story) { s.load(0, 0, 10); s.op(Get, 0, 0, 11).Outcome = Failed }},
+		{"shed with no bound", SoundAnswers, func(s *story) { s.op(Get, 0, 10, 11).Outcome = Overloaded }},
 		{"a read that fails with the store", SoundAnswers, func(s *story) { s.trouble(Cut, 0, 0, 50); s.op(Get, 0, 10, 11).Outcome = Unavailable }},
 
 		{"over MaxLoads", LoadCap, func(s *story) { s.Rules.MaxLoads = 1; s.load(0, 0, 10); s.load(0, 5, 10).Key = "other" }},

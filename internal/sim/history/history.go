@@ -30,6 +30,8 @@ type Rules struct {
 	LocalTTL                           time.Duration // zero: no level 1
 	LoadTimeout, SoftTimeout           time.Duration
 	MaxLoads, FleetLoads               int
+	MaxQueue                           int // zero: too long to fill
+	MaxWait, RefreshRecent             time.Duration
 	Strict                             bool
 
 	StoreTimeout time.Duration

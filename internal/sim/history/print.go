@@ -68,7 +68,11 @@ func (op *Op) firstKey() string {
 }
 
 func (op *Op) String() string {
-	text := fmt.Sprintf("%s%v on node %d (%s to %s)", op.Kind, op.Keys, op.Node, seconds(op.Call), seconds(op.Return))
+	keys := fmt.Sprint(op.Keys)
+	if len(op.Keys) > 6 {
+		keys = fmt.Sprintf("[%d keys]", len(op.Keys))
+	}
+	text := fmt.Sprintf("%s%s on node %d (%s to %s)", op.Kind, keys, op.Node, seconds(op.Call), seconds(op.Return))
 	if len(op.Answers) > 0 {
 		text += fmt.Sprint(" = ", op.Answers)
 	}

@@ -3,13 +3,13 @@ package history
 import "fmt"
 
 // resurrected is P2: it looks for a write that should have kept s from the read.
-func (c *checker) resurrected(read *Op, answer Answer, s *Source) *Violation {
+func (c *checker) resurrected(read *Op, s *Source) *Violation {
 	var bound, synced bool
 	for _, w := range c.writes[s.Key] {
 		if w.Return > read.Call || w.Outcome != OK && w.Outcome != Unavailable {
 			continue
 		}
-		follows, sync := c.mustFollow(read, answer, s, w), c.syncBetween(w, read, answer, s)
+		follows, sync := c.mustFollow(read, s, w), c.syncBetween(w, read, s)
 		bound, synced = bound || follows, synced || sync != nil
 		switch {
 		case !c.supersedes(w, s):
@@ -48,7 +48,7 @@ func (c *checker) landed(w *Op) Time {
 }
 
 // mustFollow reports whether the read's node had to know of w, with no Sync.
-func (c *checker) mustFollow(read *Op, answer Answer, s *Source, w *Op) bool {
+func (c *checker) mustFollow(read *Op, s *Source, w *Op) bool {
 	heard := w.Return + c.Rules.BusDelay
 	switch {
 	case read.Node == w.Node:
@@ -67,16 +67,13 @@ func (c *checker) mustFollow(read *Op, answer Answer, s *Source, w *Op) bool {
 	if c.Rules.Strict {
 		return read.Call > heard+Lease
 	}
-	return !c.mayBeFallback(answer) && read.Call > c.running(read.Node, heard, c.Rules.Slack)+c.Rules.LocalTTL
-}
-
-func (c *checker) mayBeFallback(answer Answer) bool {
-	return c.Rules.StaleIfError > 0 && !answer.Fresh
+	// Past LocalTTL, a value may still stand in for a failed load, stale or not.
+	return c.Rules.StaleIfError == 0 && read.Call > c.running(read.Node, heard, c.Rules.Slack)+c.Rules.LocalTTL
 }
 
 // syncBetween finds a Sync that binds the read to w.
-func (c *checker) syncBetween(w, read *Op, answer Answer, s *Source) *Op {
-	if !c.Rules.Strict && !c.calm(read.Node, read.Call, read.Return) && (c.mayBeFallback(answer) || s.Node == read.Node && !s.Written && c.stored(s) > w.Call) {
+func (c *checker) syncBetween(w, read *Op, s *Source) *Op {
+	if !c.Rules.Strict && !c.calm(read.Node, read.Call, read.Return) && (c.Rules.StaleIfError > 0 || s.Node == read.Node && !s.Written && c.stored(s) > w.Call) {
 		// Without Strict, a node that is cut off still has its fallbacks and its own loads.
 		return nil
 	}
