@@ -11,6 +11,7 @@ for _, command in ipairs({
   {'GETRANGE', value, '0', '0'}, {'SETRANGE', value, '0', ''}, {'PEXPIRE', value, '1'}, {'SCAN', '0'},
   {'EVAL', '', '0'}, {'EVALSHA', '', '0'}, {'EXISTS', roster}, {'ZINCRBY', roster, '1', ''},
   {'ZCARD', roster}, {'ZRANK', roster, ''}, {'ZREM', roster, ''}, {'ZREMRANGEBYRANK', roster, '0', '0'},
+  {'ZREMRANGEBYSCORE', roster, '0', '0'},
   {'HDEL', reports, ''}, {'HGET', reports, ''}, {'SPUBLISH', ARGV[6], ''}, {'SSUBSCRIBE', ARGV[6]},
 }) do
   if not redis.acl_check_cmd(unpack(command)) then

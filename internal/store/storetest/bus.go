@@ -56,9 +56,9 @@ func (s *suite) publish(payload string) int {
 func busTests() map[string]func(*suite) {
 	return map[string]func(*suite){
 		"Bus/one order for bus and inbox": func(s *suite) {
-			s.SetFull(true)
 			s.equal("reached before anybody listens", s.publish("lost"), 0)
 			a, b := s.listen(s.connect(), "a"), s.listen(s.connect(), "host/{1}/b")
+			s.SetFull(true) // only now: a full Redis 8 takes no new subscriber
 			const rounds = 50
 			for i := range rounds {
 				s.equal("reached", s.publish(fmt.Sprint("all \x00\xff\n", i)), 2)

@@ -37,9 +37,9 @@ func (s *suite) queue(cache string, token uint64, limit int) int {
 func fleetTests() map[string]func(*suite) {
 	return map[string]func(*suite){
 		"Fleet/beat and leave": func(s *suite) {
+			a, began := s.listen(s.driver, "a"), s.now()
 			s.SetFull(true)
 			s.registered(map[string][]byte{})
-			a, began := s.listen(s.driver, "a"), s.now()
 			first := s.beat(store.Beat{Node: "a", For: time.Hour, Groups: []string{"x"}, Report: []byte("old"), Echo: []byte("echo")})
 			s.equal("echo", a.next(), "echo")
 			between(s, "now", first.Now.UnixMicro(), began.UnixMicro(), s.now().UnixMicro())

@@ -44,10 +44,10 @@ func tagTests() map[string]func(*suite) {
 			s.equal("the heartbeat's counter", s.beat(store.Beat{Node: "a", For: time.Hour}).Counter, counter)
 		},
 		"Tags/stamp records and the log": func(s *suite) {
+			heard := s.listen(s.driver, "a")
 			s.SetFull(true)
 			tags := []string{"recorded", "", "a b\n{}\xff", "~counter", "!floor"}
 			_, start := s.stamps(time.Hour, "recorded", "untouched")
-			heard := s.listen(s.driver, "a")
 			s.equal("counter", s.invalidate(tags...), start+1)
 			s.equal("message", heard.next(), string(bus.Message{Kind: bus.Tags, Sender: "sender", Scope: fmt.Sprint(start + 1), Items: tags}.Append(nil)))
 			stamps, counter := s.stamps(time.Hour, append(tags, "untouched", "new")...)
