@@ -1,0 +1,128 @@
+package corral
+
+import (
+	"context"
+	"fmt"
+	"hash/maphash"
+	"reflect"
+	"sync"
+
+	"github.com/corralcache/corral/internal/codec"
+	"github.com/corralcache/corral/internal/extend"
+	"github.com/corralcache/corral/internal/gate"
+	"github.com/corralcache/corral/internal/node"
+)
+
+// Cache holds values of type V under string keys. It is safe for concurrent use.
+type Cache[V any] struct {
+	node    *node.Node
+	memory  memory[V]
+	options Options[V] // resolved
+	ahead   *ahead[V]  // nil without RefreshAhead
+
+	member     *node.Member
+	codec      *codec.Set[V]
+	compressor *codec.Compressor
+	gate       *gate.Gate
+	seed       maphash.Seed
+	shards     [shards]shard[V]
+	counts     counts
+	extensionPoint[V]
+
+	ctx     context.Context // ends with Close
+	cancel  context.CancelFunc
+	spawnMu sync.RWMutex // orders the start of a worker against Close
+	workers sync.WaitGroup
+}
+
+type extensionPoint[V any] = extend.Point[V]
+
+// New returns a cache, which must be closed. It does no I/O.
+func New[V any](options Options[V]) (*Cache[V], error) {
+	if v := reflect.ValueOf(options.Store); v.Kind() == reflect.Pointer && v.IsNil() {
+		return nil, fmt.Errorf("corral: Options.Store is a nil %v; open it first, or leave the field out", v.Type())
+	}
+	o, err := options.resolved()
+	if err != nil {
+		return nil, err
+	}
+	c := &Cache[V]{
+		options:    o,
+		codec:      codec.NewSet[V](o.Codec),
+		compressor: codec.NewCompressor(o.MaxValueBytes),
+		gate:       gate.New(o.MaxLoads, o.MaxQueue),
+		memory:     newMemory[V](o.LocalBytes),
+		seed:       maphash.MakeSeed(),
+	}
+	if o.Store == nil {
+		c.node = node.Alone()
+	} else if c.node, err = node.Of(o.Store), c.codec.Check(); err != nil {
+		return nil, fmt.Errorf("corral: values of type %v cannot be stored: %w; change the type, or set Options.Codec", reflect.TypeFor[V](), err)
+	}
+	for i := range c.shards {
+		sh := &c.shards[i]
+		sh.flights, sh.writes, sh.holds = map[string]*flight[V]{}, map[string][]*write{}, map[string]hold{}
+	}
+	if o.RefreshAhead.Load != nil {
+		c.ahead = &ahead[V]{cache: c, keys: map[string]*tracked{}}
+	}
+	parts := extend.Of[V](c)
+	parts.Name, parts.Node, parts.Codec, parts.MaxValueBytes = o.Name, c.node, c.codec, o.MaxValueBytes
+	parts.CheckKey, parts.AddToFilter = c.checkKey, c.addToFilter
+
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.member = &node.Member{
+		Name:           o.Name,
+		Logger:         o.Logger,
+		Counted:        o.FleetLoads > 0,
+		Forget:         c.forget,
+		ForgetMatching: c.forgetMatching,
+		Wake:           c.wake,
+		Report:         func() any { return c.Stats() },
+	}
+	if !o.Strict {
+		c.member.Lingers = o.LocalTTL
+	}
+	c.node.Attach(c.member)
+	c.spawn(c.sweep)
+	return c, nil
+}
+
+// Close ends the loads in progress, frees their leases and empties memory. Callers
+// who were waiting, and later ones, get ErrClosed. The Store stays open. Closing
+// again does nothing.
+func (c *Cache[V]) Close() error {
+	c.spawnMu.Lock()
+	c.cancel()
+	c.spawnMu.Unlock()
+	c.ahead.stop()
+	// Nothing is filled from here on, so a hit needs no check of its own.
+	c.forgetMatching("*")
+	c.workers.Wait()
+	c.node.Detach(c.member)
+	c.memory.items.CleanUp()
+	return nil
+}
+
+func (c *Cache[V]) closed() bool { return c.ctx.Err() != nil }
+
+// spawn runs work on a goroutine that Close waits for, unless the cache is closed.
+func (c *Cache[V]) spawn(work func()) bool {
+	c.spawnMu.RLock()
+	defer c.spawnMu.RUnlock()
+	if c.closed() {
+		return false
+	}
+	c.workers.Go(work)
+	return true
+}
+
+func (c *Cache[V]) checkKey(key string) error {
+	if c.closed() {
+		return ErrClosed
+	}
+	if len(key) > c.options.MaxKeyBytes {
+		return fmt.Errorf("corral: a key of %d bytes is over the limit of %d; use a hash of it, or raise Options.MaxKeyBytes", len(key), c.options.MaxKeyBytes)
+	}
+	return nil
+}

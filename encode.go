@@ -1,0 +1,117 @@
+package corral
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/corralcache/corral/internal/entry"
+	"github.com/corralcache/corral/internal/node"
+)
+
+// A draft is a new value on its way into the cache.
+type draft[V any] struct {
+	item    *item[V]
+	body    entry.Body // empty without a store
+	noStore bool
+	private bool
+	err     error // why it cannot be kept, though its policy asks for that
+}
+
+// draft applies the policies to a value, and encodes it. The item has yet to be dated.
+func (c *Cache[V]) draft(key string, value V, absent bool, p Policy, cost time.Duration) draft[V] {
+	if c.options.Policy != nil && !absent {
+		p = p.over(c.options.Policy(key, value))
+	}
+	it := &item[V]{value: value, absent: absent, life: c.lifetime(p, absent), cost: cost}
+	d := draft[V]{item: it, private: p.Private, noStore: p.NoStore || p.Private || it.life.Total() == 0}
+	if len(p.Tags) > entry.MaxTags {
+		d.err = fmt.Errorf("corral: a value has %d tags; give it at most %d", len(p.Tags), entry.MaxTags)
+	} else if d.err = node.CheckTags(p.Tags); d.err == nil {
+		it.tags = c.node.Records(p.Tags)
+	}
+	if d.err == nil && !d.noStore {
+		d.body = entry.Body{Lifetime: it.life, Cost: min(cost, forever), Version: c.options.Version, Tags: p.Tags}
+		d.err = c.encode(it, &d.body)
+	}
+	if d.err != nil {
+		d.noStore = true
+		c.unstored(d.err)
+	}
+	return d
+}
+
+// encode fills in the body's payload and the item's size.
+func (c *Cache[V]) encode(it *item[V], body *entry.Body) (err error) {
+	if it.absent {
+		return nil
+	}
+	var size int
+	if c.node.Shared() {
+		if body.Payload, body.Encoding, err = c.codec.Encode(it.value); err != nil {
+			return fmt.Errorf("corral: a value cannot be encoded; change it or Options.Codec: %w", err)
+		}
+		size = len(body.Payload)
+	} else {
+		size = c.sizeOf(it.value)
+	}
+	if size > c.options.MaxValueBytes {
+		return fmt.Errorf("corral: a value of %d bytes is over the limit of %d; raise Options.MaxValueBytes, or split it", size, c.options.MaxValueBytes)
+	}
+	it.size = int32(size)
+	switch c.options.Compression {
+	case Zstd:
+		body.Payload, body.Compression = c.compressor.Compress(body.Payload, entry.Zstd)
+	case Gzip:
+		body.Payload, body.Compression = c.compressor.Compress(body.Payload, entry.Gzip)
+	}
+	return nil
+}
+
+func (c *Cache[V]) sizeOf(value V) int {
+	if c.options.Size != nil {
+		return max(c.options.Size(value), 0)
+	}
+	switch v := any(&value).(type) {
+	case *string:
+		return len(*v)
+	case *[]byte:
+		return len(*v)
+	}
+	return 1 << 10
+}
+
+// marshal returns the stored form of a draft whose value is no older than the
+// given value of the tag counter.
+func (d *draft[V]) marshal(counter uint64) []byte {
+	d.body.Counter = counter
+	return d.body.Marshal()
+}
+
+var (
+	errForeign      = errors.New("the key holds something that corral did not write")
+	errOtherVersion = errors.New("the entry is of another Version")
+)
+
+// decode is the reverse of draft and marshal. It returns the entry's tag counter too.
+func (c *Cache[V]) decode(raw []byte) (*item[V], uint64, error) {
+	body, err := entry.ParseBody(raw)
+	if err != nil {
+		return nil, 0, err
+	}
+	if body.Version != c.options.Version {
+		return nil, 0, errOtherVersion
+	}
+	it := &item[V]{absent: body.Encoding == entry.Absent, life: body.Lifetime, cost: body.Cost, tags: c.node.Records(body.Tags)}
+	if !it.absent {
+		data, err := c.compressor.Decompress(body.Payload, body.Compression)
+		if err != nil {
+			return nil, 0, err
+		}
+		if it.value, err = c.codec.Decode(data, body.Encoding); err != nil {
+			return nil, 0, err
+		}
+		it.size = int32(len(data))
+	}
+	return it, body.Counter, nil
+}

@@ -1,0 +1,69 @@
+package corral
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/corralcache/corral/internal/node"
+)
+
+// Errors to test for with [errors.Is].
+var (
+	// ErrNotFound is what a loader returns, wrapped or not, for a key that the
+	// origin does not have. It is the only error that is remembered as absence.
+	ErrNotFound = errors.New("corral: not found")
+
+	// ErrLoadFailed marks every failed load, this node's or another's. On the node
+	// that ran it, the loader's own error is wrapped too.
+	ErrLoadFailed = errors.New("corral: the load failed")
+
+	// ErrOverloaded means that the queue for the origin was full, or that MaxWait
+	// passed, and no stale value could stand in.
+	ErrOverloaded = errors.New("corral: the origin is overloaded")
+
+	// ErrStoreUnavailable means that a call could not reach the store. A write or an
+	// invalidation that returns it has taken effect on this node, and reaches the
+	// others when the store is back. Get, GetEntry and GetMany go on without the store.
+	ErrStoreUnavailable = node.ErrUnavailable
+
+	// ErrWriteFailed marks every error of WriteThrough after which the origin is not
+	// known to have the write.
+	ErrWriteFailed = errors.New("corral: the write failed")
+
+	// ErrClosed is returned by a cache that has been closed.
+	ErrClosed = errors.New("corral: the cache is closed")
+)
+
+var (
+	errFailedElsewhere = fmt.Errorf("%w on another node", ErrLoadFailed)
+	errQueueFull       = fmt.Errorf("%w: the queue for it is full (see MaxLoads and MaxQueue)", ErrOverloaded)
+	errWaitedTooLong   = fmt.Errorf("%w: another caller's load outlasted MaxWait", ErrOverloaded)
+	errCycle           = fmt.Errorf("%w: a cycle of loaders waits for itself; read the origin directly in one of them", ErrLoadFailed)
+	errNoLoader        = errors.New("corral: the loader is nil; pass one, or use Peek")
+)
+
+// KeyErrors is the error of a [Cache.GetMany] that could not answer every key:
+// why, for each of those keys.
+type KeyErrors map[string]error
+
+// Error names the first ten keys.
+func (e KeyErrors) Error() string {
+	keys := slices.Sorted(maps.Keys(e))
+	if len(keys) == 0 {
+		return "corral: no key failed"
+	}
+	var names []string
+	for _, key := range keys[:min(len(keys), 10)] {
+		names = append(names, fmt.Sprintf("%.100q", key))
+	}
+	if more := len(keys) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return fmt.Sprintf("corral: no answer for %s: %v", strings.Join(names, ", "), e[keys[0]])
+}
+
+// Unwrap lets [errors.Is] and [errors.As] see every key's error.
+func (e KeyErrors) Unwrap() []error { return slices.Collect(maps.Values(e)) }

@@ -1,0 +1,171 @@
+package corral
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Loader reads one key at the origin, and returns ErrNotFound if it is not there.
+//
+// It runs on a goroutine of its own and may serve many callers, or run after its
+// caller has been answered. Its context therefore has the caller's values but not
+// the caller's deadline: it ends with LoadTimeout or Close. A loader that uses a
+// cache must pass that context on.
+type Loader[V any] func(ctx context.Context, key string) (V, error)
+
+// A BatchLoader is a Loader of many keys. A key that it leaves out is not found,
+// unless it also returns an error: then those keys have failed.
+type BatchLoader[V any] func(ctx context.Context, keys []string) (map[string]V, error)
+
+// An EntryLoader is a Loader that sees the entry that it replaces, if there is one,
+// and says how to keep its result, ErrNotFound included. The non-zero fields of
+// its Policy win over Options.Policy.
+type EntryLoader[V any] func(ctx context.Context, key string, previous *Entry[V]) (V, Policy, error)
+
+// Get returns the key's value from memory, or else from the store, or else from
+// one load in the whole fleet. When ctx ends, only this caller stops waiting.
+func (c *Cache[V]) Get(ctx context.Context, key string, load Loader[V]) (V, error) {
+	now := c.node.Now()
+	it := c.memory.get(key)
+	if !c.calmHit(it, now) {
+		var err error
+		if it, _, err = c.read(ctx, key, it, now, origin[V]{one: load}); err != nil {
+			var zero V
+			return zero, err
+		}
+	}
+	return c.clone(it), it.err()
+}
+
+// GetEntry is Get with the value's source and age, and a loader that has a say in
+// how its result is kept. With ErrNotFound, the entry describes the absence.
+func (c *Cache[V]) GetEntry(ctx context.Context, key string, load EntryLoader[V]) (Entry[V], error) {
+	now := c.node.Now()
+	it, source := c.memory.get(key), SourceMemory
+	if !c.calmHit(it, now) {
+		var err error
+		if it, source, err = c.read(ctx, key, it, now, origin[V]{entry: load}); err != nil {
+			return Entry[V]{}, err
+		}
+		now = c.node.Now()
+	}
+	return c.entry(it, source, now), it.err()
+}
+
+// calmHit counts a hit of memory that calls for nothing else.
+func (c *Cache[V]) calmHit(it *item[V], now time.Duration) bool {
+	if it == nil || now >= it.calmUntil || c.options.RefreshAhead.Recent > 0 || !c.valid(it, now, false) {
+		return false
+	}
+	c.counts.memoryHits.add()
+	return true
+}
+
+// read is every other read of one key. It is given what memory holds.
+func (c *Cache[V]) read(ctx context.Context, key string, it *item[V], now time.Duration, from origin[V]) (*item[V], Source, error) {
+	if c.hit(ctx, key, it, now, from) {
+		return it, SourceMemory, nil
+	}
+	seats := [1]seat[V]{{key: key}}
+	c.fetch(ctx, seats[:], from, now)
+	return seats[0].item, seats[0].source, seats[0].err
+}
+
+// hit reports whether memory's item answers, and starts its refresh if that is due.
+func (c *Cache[V]) hit(ctx context.Context, key string, it *item[V], now time.Duration, from origin[V]) bool {
+	if !c.answers(it, now, false) {
+		return false
+	}
+	c.served(key, it, SourceMemory, now)
+	if c.due(it, now) {
+		c.refresh(ctx, key, from)
+	}
+	return true
+}
+
+// chunksAtOnce is how many chunks of one GetMany are under way together, so that
+// a long list neither crawls nor fills the queue for the origin.
+const chunksAtOnce = 8
+
+// GetMany is Get for many keys. The loader gets only those that nobody in the
+// fleet has or is loading, at most BatchSize at once. Keys that are not found are
+// left out of the result. If others fail, the error is a [KeyErrors], and the
+// result still has the values that were found.
+func (c *Cache[V]) GetMany(ctx context.Context, keys []string, load BatchLoader[V]) (map[string]V, error) {
+	if c.closed() {
+		return nil, ErrClosed
+	}
+	from, now := origin[V]{many: load}, c.node.Now()
+	values := make(map[string]V, len(keys))
+	var seats []seat[V]
+	for i, key := range keys {
+		if it := c.memory.get(key); !c.hit(ctx, key, it, now, from) {
+			seats = append(slices.Grow(seats, len(keys)-i), seat[V]{key: key})
+		} else if !it.absent {
+			values[key] = c.clone(it)
+		}
+	}
+
+	chunks := slices.Collect(slices.Chunk(seats, c.options.BatchSize))
+	var taken atomic.Int64
+	work := func() {
+		for i := taken.Add(1); i <= int64(len(chunks)); i = taken.Add(1) {
+			c.fetch(ctx, chunks[i-1], from, c.node.Now())
+		}
+	}
+	var helpers sync.WaitGroup
+	for range min(len(chunks), chunksAtOnce, c.options.MaxLoads) - 1 {
+		helpers.Go(work)
+	}
+	work()
+	helpers.Wait()
+
+	failed := KeyErrors{}
+	for i := range seats {
+		if s := &seats[i]; s.err == nil && !s.item.absent {
+			values[s.key] = c.clone(s.item)
+		} else if s.err != nil && !errors.Is(s.err, ErrNotFound) {
+			failed[s.key] = s.err
+		}
+	}
+	if len(failed) > 0 {
+		return values, failed
+	}
+	return values, nil
+}
+
+// Peek returns the key's value if the cache has one, and never loads. The value
+// may be stale, within StaleWhileRevalidate or StaleIfError. A remembered absence
+// is reported as no value.
+func (c *Cache[V]) Peek(ctx context.Context, key string) (Entry[V], bool, error) {
+	if err := c.checkKey(key); err != nil {
+		return Entry[V]{}, false, err
+	}
+	it, source := c.memory.peek(key), SourceMemory
+	usable := func(now time.Duration) bool { return it != nil && (it.servable(now) || it.standsIn(now)) }
+	if now := c.node.Now(); !c.answers(it, now, false) {
+		var found [1]finding[V]
+		c.find(ctx, []string{key}, found[:])
+		now = c.node.Now()
+		switch err := found[0].err; {
+		case err == nil:
+			it, source = found[0].item, SourceStore
+		case ctx.Err() != nil:
+			return Entry[V]{}, false, ctx.Err()
+		case usable(now) && c.valid(it, now, true) && (now < it.localUntil || it.standsIn(now)):
+		case c.node.Shared():
+			return Entry[V]{}, false, err
+		default:
+			it = nil
+		}
+	}
+	now := c.node.Now()
+	if !usable(now) || it.absent {
+		return Entry[V]{}, false, nil
+	}
+	return c.entry(it, source, now), true, nil
+}

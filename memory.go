@@ -1,0 +1,76 @@
+package corral
+
+import (
+	"math"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+
+	"github.com/corralcache/corral/internal/tags"
+)
+
+// memory is level 1. It evicts by size only: an item carries its own deadlines,
+// so that a hit reads the clock once. It is changed under the key's shard lock,
+// except for removals by pattern.
+type memory[V any] struct {
+	items *otter.Cache[string, *item[V]]
+}
+
+// slotBytes is what otter needs for one entry.
+const slotBytes = 96
+
+func newMemory[V any](bytes int64) memory[V] {
+	overhead := slotBytes + int(reflect.TypeFor[item[V]]().Size())
+	return memory[V]{otter.Must(&otter.Options[string, *item[V]]{
+		MaximumWeight: uint64(max(bytes, 1)),
+		Weigher: func(key string, it *item[V]) uint32 {
+			weight := overhead + len(key) + int(it.size)
+			for _, tag := range it.tags {
+				weight += slotBytes + len(tag.Tag)
+			}
+			return uint32(min(weight, math.MaxInt32))
+		},
+	})}
+}
+
+// get returns the key's item, or nil, and counts as a use of it.
+func (m memory[V]) get(key string) *item[V] {
+	it, _ := m.items.GetIfPresent(key)
+	return it
+}
+
+// peek is get that does not count.
+func (m memory[V]) peek(key string) *item[V] {
+	e, _ := m.items.GetEntryQuietly(key)
+	return e.Value
+}
+
+// set copies the key, which may be a small part of a large string.
+func (m memory[V]) set(key string, it *item[V]) { m.items.Set(strings.Clone(key), it) }
+
+func (m memory[V]) remove(key string) { m.items.Invalidate(key) }
+
+// sweep frees what can no longer be of use, until the cache is closed.
+func (c *Cache[V]) sweep() {
+	ticker := time.NewTicker(min(max(c.options.TTL, time.Second), time.Minute))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-c.ctx.Done():
+			return
+		}
+		now := c.node.Now()
+		for key, it := range c.memory.items.All() {
+			if it.gone(now) || now >= it.localUntil && !it.standsIn(now) || !tags.Intact(it.tags, it.heard) {
+				sh := c.lock(key)
+				if c.memory.peek(key) == it {
+					c.memory.remove(key)
+				}
+				sh.Unlock()
+			}
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package corral
+
+import "context"
+
+// An Observer is told of everything that takes a cache some time, to measure or
+// trace it; a hit of memory is not. Packages corralprom and corralotel provide one.
+type Observer interface {
+	// Begin is called as an operation begins. The operation uses the context that it
+	// returns, and calls end once, with its error or nil. Neither may block.
+	Begin(ctx context.Context, op Operation) (_ context.Context, end func(error))
+}
+
+// Operation describes one to an Observer. It never includes a key.
+type Operation struct {
+	Cache string
+	Kind  OperationKind
+	// Call names a call of the store: "read", "acquire", "commit", "tags", "queue",
+	// "set", "delete", "invalidate_tags" or "delete_matching". More may be added.
+	Call string
+	// Keys is how many keys or tags it concerns.
+	Keys int
+}
+
+// OperationKind is what an Operation does.
+type OperationKind string
+
+// The kinds of Operation.
+const (
+	// OperationStore is a call of the store.
+	OperationStore OperationKind = "store"
+	// OperationWait is a caller's wait for a flight.
+	OperationWait OperationKind = "wait"
+	// OperationLoad is a call of the origin for callers who wait.
+	OperationLoad OperationKind = "load"
+	// OperationRefresh is a call of the origin in the background. Its context has the
+	// values of the read that caused it, which has probably ended.
+	OperationRefresh OperationKind = "refresh"
+)
+
+func (c *Cache[V]) observe(ctx context.Context, kind OperationKind, call string, keys int) (context.Context, func(error)) {
+	end := ignore
+	if kind == OperationStore && !c.node.Shared() {
+		return ctx, end
+	}
+	for _, observer := range c.options.Observers {
+		var endThis func(error)
+		ctx, endThis = observer.Begin(ctx, Operation{Cache: c.options.Name, Kind: kind, Call: call, Keys: keys})
+		endEarlier := end
+		end = func(err error) {
+			endThis(err)
+			endEarlier(err)
+		}
+	}
+	return ctx, end
+}
+
+func ignore(error) {}

@@ -1,0 +1,206 @@
+package corral
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/corralcache/corral/internal/entry"
+	"github.com/corralcache/corral/internal/node"
+)
+
+// Off turns off a number or a duration whose zero value means "the default".
+const Off = math.MinInt32
+
+// Store is level 2, and one node's place in a fleet. Packages redisstore and
+// memstore provide it; it cannot be implemented elsewhere. One Store serves any
+// number of caches, and is closed after them.
+type Store interface {
+	node.Store
+}
+
+// Filter rules out keys that the origin does not have; package bloom provides
+// one. Its methods are called concurrently.
+type Filter interface {
+	// MayContain reports, for each key, false only if the origin certainly lacks
+	// it. After an error all of the keys are loaded.
+	MayContain(ctx context.Context, keys ...string) ([]bool, error)
+	// Add is told of every key that the cache writes. If it fails, the filter must
+	// from then on let those keys through.
+	Add(ctx context.Context, keys ...string) error
+}
+
+// Options configure a cache. A zero field is the safe default: protection is on,
+// and staleness is opt-in. The functions among them are called concurrently.
+type Options[V any] struct {
+	// Name is the key space, shared by the caches of that name in the fleet: up to
+	// 128 letters, digits, "_", "-" and ".". Required.
+	Name string
+	// TTL is how long a value is fresh. Required.
+	TTL time.Duration
+	// Version names the schema of V. An entry of another version is a miss, yet
+	// shares its key, lease and invalidations.
+	Version string
+	// Store is level 2. Without one the cache lives in this process only.
+	Store Store
+
+	// Jitter spreads expiries: each lifetime is TTL ± this fraction, at most 1.
+	// The default is 0.1.
+	Jitter float64
+	// Beta is how eagerly a key in use is refreshed before it expires. The default is 1.
+	Beta float64
+	// StaleWhileRevalidate is how long past its TTL a value is served at once,
+	// while one refresh runs.
+	StaleWhileRevalidate time.Duration
+	// StaleIfError is how long past its TTL a value stands in for a load that
+	// failed, was shed, or passed SoftTimeout or MaxWait.
+	StaleIfError time.Duration
+	// SoftTimeout is how long a caller waits for a load when StaleIfError has a
+	// value for it. The load goes on. By default the caller waits to the end.
+	SoftTimeout time.Duration
+	// NotFoundTTL is how long a loader's ErrNotFound is remembered. The default is
+	// TTL, or a minute if that is shorter.
+	NotFoundTTL time.Duration
+	// Policy decides how one value is kept, on every path that stores.
+	Policy func(key string, value V) Policy
+	// RefreshAhead reloads keys before they expire even when nobody reads them.
+	RefreshAhead RefreshAhead[V]
+	// Filter is asked before each load, and a key that it rules out is ErrNotFound.
+	Filter Filter
+
+	// LocalTTL is how long memory may answer without asking the store; Off means
+	// no level 1. The default is 30 s. It is unused without a Store.
+	LocalTTL time.Duration
+	// LocalBytes bounds level 1, by the encoded size of its values, their keys and
+	// its own overhead. The default is 64 MiB.
+	LocalBytes int64
+	// Size gives a value's size where nothing is encoded: without a Store. By
+	// default bytes and strings count their length, and other values 1 KiB.
+	Size func(value V) int
+	// Strict stops memory from answering, even as a stale fallback, while this node
+	// cannot be sure to hear invalidations.
+	Strict bool
+	// Clone gives each caller a copy. Without it values are shared between callers,
+	// and must not be changed.
+	Clone func(value V) V
+
+	// LoadTimeout is the deadline of a load, which no caller's context ends, and of
+	// a WriteThrough's write. The default is 30 s.
+	LoadTimeout time.Duration
+	// MaxLoads caps this cache's loads in progress on this node. The default is 128.
+	MaxLoads int
+	// MaxQueue is how many keys may wait for a place among MaxLoads; the rest are
+	// shed. The default is 10,000. With Off none waits.
+	MaxQueue int
+	// FleetLoads caps this cache's loads in progress on all nodes together. By
+	// default there is no such cap.
+	FleetLoads int
+	// MaxWait is how long a caller waits for another's load. Then it gets a stale
+	// value if StaleIfError has one, or else ErrOverloaded. By default it waits to the end.
+	MaxWait time.Duration
+	// LoadAfterMaxWait makes that caller load for itself in place of ErrOverloaded.
+	// Such a load obeys MaxLoads, and is not stored.
+	LoadAfterMaxWait bool
+	// BatchSize is the most keys that GetMany gives its loader at once. The default is 100.
+	BatchSize int
+
+	// Codec encodes values for the store. The default is JSON; []byte and string
+	// are stored as they are.
+	Codec Codec[V]
+	// Compression packs encoded values of 2 KiB and more. The default is Zstd.
+	Compression Compression
+	// MaxKeyBytes is the length of the longest key. The default is 4 KiB.
+	MaxKeyBytes int
+	// MaxValueBytes is the size, before compression, of the largest value that is
+	// kept; a larger one only reaches its callers. The default is 64 MiB.
+	MaxValueBytes int
+
+	// Logger gets changes of state, not a line a request. The default is slog.Default().
+	Logger *slog.Logger
+	// Observers are told of each load, wait and call of the store.
+	Observers []Observer
+}
+
+const (
+	forever   = entry.MaxDuration
+	unlimited = math.MaxInt32
+)
+
+// resolved returns the options with every default and every Off replaced by the
+// value that it stands for.
+func (o Options[V]) resolved() (Options[V], error) {
+	var errs []error
+	refuse := func(field, format string, args ...any) {
+		errs = append(errs, fmt.Errorf("corral: Options.%s %s", field, fmt.Sprintf(format, args...)))
+	}
+	if err := node.CheckName(o.Name); err != nil {
+		refuse("Name", "%v", err)
+	}
+	if o.TTL <= 0 || o.TTL > forever {
+		refuse("TTL", "is %v; set a lifetime above zero and up to 20 years, such as 5*time.Minute", o.TTL)
+	}
+	if len(o.Version) > 128 {
+		refuse("Version", "has %d bytes; use at most 128", len(o.Version))
+	}
+	errs = append(errs,
+		resolve("Jitter", &o.Jitter, 0.1, 0, 1),
+		resolve("Beta", &o.Beta, 1, 0, 1000),
+		resolve("StaleWhileRevalidate", &o.StaleWhileRevalidate, 0, 0, forever),
+		resolve("StaleIfError", &o.StaleIfError, 0, 0, forever),
+		resolve("SoftTimeout", &o.SoftTimeout, 0, 0, forever),
+		resolve("NotFoundTTL", &o.NotFoundTTL, min(o.TTL, time.Minute), 0, forever),
+		resolve("RefreshAhead.Recent", &o.RefreshAhead.Recent, 0, 0, forever),
+		resolve("RefreshAhead.MaxKeys", &o.RefreshAhead.MaxKeys, 10_000, 0, unlimited),
+		resolve("LocalTTL", &o.LocalTTL, 30*time.Second, 0, forever),
+		resolve("LocalBytes", &o.LocalBytes, 64<<20, 0, math.MaxInt64),
+		resolve("LoadTimeout", &o.LoadTimeout, 30*time.Second, forever, forever),
+		resolve("MaxLoads", &o.MaxLoads, 128, unlimited, unlimited),
+		resolve("MaxQueue", &o.MaxQueue, 10_000, 0, unlimited),
+		resolve("FleetLoads", &o.FleetLoads, 0, 0, unlimited),
+		resolve("MaxWait", &o.MaxWait, 0, 0, forever),
+		resolve("BatchSize", &o.BatchSize, 100, 10_000, 10_000),
+		resolve("MaxKeyBytes", &o.MaxKeyBytes, 4<<10, 1<<20, 1<<20),
+		resolve("MaxValueBytes", &o.MaxValueBytes, 64<<20, 500<<20, 500<<20),
+	)
+	if o.Compression != Zstd && o.Compression != Gzip && o.Compression != Off {
+		refuse("Compression", "is %d; use corral.Zstd, corral.Gzip or corral.Off", o.Compression)
+	}
+	if o.LoadAfterMaxWait && o.MaxWait == 0 {
+		refuse("LoadAfterMaxWait", "needs a MaxWait; set one")
+	}
+	if o.RefreshAhead.Recent > 0 && o.RefreshAhead.Load == nil {
+		refuse("RefreshAhead.Load", "is nil; give the loader that refreshes recent keys")
+	}
+	switch {
+	case o.Store == nil && o.LocalBytes == 0:
+		refuse("LocalBytes", "is Off, and without a Store nothing could be kept; give a size or a Store")
+	case o.Store == nil:
+		o.LocalTTL = 2 * forever
+		if o.FleetLoads > 0 {
+			o.MaxLoads, o.FleetLoads = min(o.MaxLoads, o.FleetLoads), 0
+		}
+	case node.Of(o.Store) == nil:
+		refuse("Store", "is not open; use the one that redisstore.Open or memstore.New returns")
+	case o.LocalBytes == 0:
+		o.LocalTTL = 0
+	}
+	if o.Logger == nil {
+		o.Logger = slog.Default()
+	}
+	return o, errors.Join(errs...)
+}
+
+func resolve[N int | int64 | float64 | time.Duration](field string, value *N, byDefault, off, most N) error {
+	switch {
+	case *value == 0:
+		*value = byDefault
+	case *value == Off:
+		*value = off
+	case !(*value > 0 && *value <= most): // NaN too
+		return fmt.Errorf("corral: Options.%s is %v; use zero for the default, corral.Off, or a positive value up to %v", field, *value, most)
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+package corral
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/corralcache/corral/internal/extend"
+)
+
+// Stats is what one cache on one node has done since New, and its present state.
+// Counts are of keys. Each key that is read counts once: as a hit, as a stale
+// answer, or as a miss.
+type Stats struct {
+	Name string `json:"name"`
+
+	MemoryHits uint64 `json:"memory_hits"`
+	StoreHits  uint64 `json:"store_hits"` // also after a wait for another node's load
+	Misses     uint64 `json:"misses"`     // answered by a load, the filter or an error
+
+	StaleWhileRevalidating uint64 `json:"stale_while_revalidating"`
+	StaleOnError           uint64 `json:"stale_on_error"`
+	StaleOnTimeout         uint64 `json:"stale_on_timeout"` // SoftTimeout or MaxWait
+	StaleOnOverload        uint64 `json:"stale_on_overload"`
+
+	Coalesced uint64 `json:"coalesced"` // reads that joined another's flight
+
+	LoadsSucceeded uint64 `json:"loads_succeeded"`
+	LoadsNotFound  uint64 `json:"loads_not_found"`
+	LoadsFailed    uint64 `json:"loads_failed"`
+	Refreshes      uint64 `json:"refreshes"`       // those of the loads that ran in the background
+	RefusedCommits uint64 `json:"refused_commits"` // results that the store found overtaken
+	Shed           uint64 `json:"shed"`            // loads for which the queue had no room
+	Filtered       uint64 `json:"filtered"`        // loads that the Filter made needless
+	Unreadable     uint64 `json:"unreadable"`      // foreign, damaged or other-version entries met
+	Unstored       uint64 `json:"unstored"`        // values too large, not encodable, or refused by a full store
+
+	Waiting       int   `json:"waiting"` // callers, now
+	Loading       int   `json:"loading"` // calls of the origin, now
+	Queued        int   `json:"queued"`  // keys that wait for a place among MaxLoads
+	Backlog       int   `json:"backlog"` // writes that write-behind has yet to flush, in the fleet
+	MemoryEntries int   `json:"memory_entries"`
+	MemoryBytes   int64 `json:"memory_bytes"` // as LocalBytes counts them
+
+	// The rest is of the Store, and the same for all its caches.
+	StoreErrors    uint64 `json:"store_errors"`
+	BreakerOpen    bool   `json:"breaker_open"`    // the store is not being used
+	BusDown        bool   `json:"bus_down"`        // invalidations may be going unheard
+	PendingReplays int    `json:"pending_replays"` // invalidations that have yet to reach the store
+}
+
+// Stats returns the cache's figures. It does no I/O.
+func (c *Cache[V]) Stats() Stats {
+	n := &c.counts
+	s := Stats{
+		Name:                   c.options.Name,
+		MemoryHits:             n.memoryHits.sum(),
+		StoreHits:              n.storeHits.Load(),
+		Misses:                 n.misses.Load(),
+		StaleWhileRevalidating: n.staleWhileRevalidating.Load(),
+		StaleOnError:           n.staleOnError.Load(),
+		StaleOnTimeout:         n.staleOnTimeout.Load(),
+		StaleOnOverload:        n.staleOnOverload.Load(),
+		Coalesced:              n.coalesced.Load(),
+		LoadsSucceeded:         n.loadsSucceeded.Load(),
+		LoadsNotFound:          n.loadsNotFound.Load(),
+		LoadsFailed:            n.loadsFailed.Load(),
+		Refreshes:              n.refreshes.Load(),
+		RefusedCommits:         n.refusedCommits.Load(),
+		Shed:                   n.shed.Load(),
+		Filtered:               n.filtered.Load(),
+		Unreadable:             n.unreadable.Load(),
+		Unstored:               n.unstored.Load(),
+		Waiting:                int(n.waiting.Load()),
+		Loading:                int(n.loading.Load()),
+		Queued:                 c.gate.Queued(),
+		MemoryEntries:          c.memory.items.EstimatedSize(),
+		MemoryBytes:            int64(c.memory.items.WeightedSize()),
+		StoreErrors:            c.node.StoreErrors(),
+		BreakerOpen:            c.node.Down(),
+		BusDown:                !c.node.Confirmed(c.node.Epoch(), c.node.Now()),
+		PendingReplays:         c.node.PendingReplays(),
+	}
+	if overlay := extend.Of[V](c).Overlay.Load(); overlay != nil {
+		s.Backlog = overlay.Backlog()
+	}
+	return s
+}
+
+type counter = atomic.Uint64
+
+type counts struct {
+	memoryHits stripedCounter
+
+	storeHits, misses, coalesced                                          counter
+	staleWhileRevalidating, staleOnError, staleOnTimeout, staleOnOverload counter
+	loadsSucceeded, loadsNotFound, loadsFailed, refreshes                 counter
+	refusedCommits, shed, filtered, unreadable, unstored                  counter
+
+	waiting, loading, fleetLoads atomic.Int64
+
+	// When each kind of complaint may next be logged.
+	unreadableLog, unstoredLog, filterLog, panicLog atomic.Int64
+}
+
+// A stripedCounter spreads goroutines over cache lines by the address of their
+// stacks, so that hits on many cores do not contend.
+type stripedCounter [64]struct {
+	_ [56]byte
+	counter
+}
+
+func (s *stripedCounter) add() {
+	var onStack byte
+	address := uint64(uintptr(unsafe.Pointer(&onStack)))
+	s[(address>>11)*0x9e3779b97f4a7c15>>58].Add(1)
+}
+
+func (s *stripedCounter) sum() (total uint64) {
+	for i := range s {
+		total += s[i].Load()
+	}
+	return total
+}
+
+// served counts a read that got an item, other than as a stand-in.
+func (c *Cache[V]) served(key string, it *item[V], source Source, now time.Duration) {
+	switch {
+	case source == SourceOrigin:
+	case now >= it.expires() && it.life.StaleWhileRevalidate > 0:
+		c.counts.staleWhileRevalidating.Add(1)
+	case source == SourceMemory:
+		c.counts.memoryHits.add()
+	default:
+		c.counts.storeHits.Add(1)
+	}
+	if c.options.RefreshAhead.Recent > 0 {
+		c.ahead.touch(key, it, now)
+	}
+}
+
+func (c *Cache[V]) countLoad(l *loaded[V], refresh bool) {
+	switch {
+	case l.failure != nil:
+		c.counts.loadsFailed.Add(1)
+	case l.item.absent:
+		c.counts.loadsNotFound.Add(1)
+	default:
+		c.counts.loadsSucceeded.Add(1)
+	}
+	if refresh {
+		c.counts.refreshes.Add(1)
+	}
+}
+
+func (c *Cache[V]) unreadable(err error) {
+	c.counts.unreadable.Add(1)
+	if !errors.Is(err, errOtherVersion) { // expected during a release
+		c.complain(&c.counts.unreadableLog, "corral: an entry cannot be read, and is loaded again", err)
+	}
+}
+
+func (c *Cache[V]) unstored(err error) {
+	c.counts.unstored.Add(1)
+	c.complain(&c.counts.unstoredLog, "corral: a value was not stored", err)
+}
+
+// complain logs at most one line a minute of each kind.
+func (c *Cache[V]) complain(next *atomic.Int64, message string, err error) {
+	now := c.node.Now()
+	if due := next.Load(); int64(now) >= due && next.CompareAndSwap(due, int64(now+time.Minute)) {
+		c.options.Logger.Warn(message, "cache", c.options.Name, "error", err)
+	}
+}
