@@ -11,7 +11,7 @@ type Entry[V any] struct {
 	Source  Source
 	Age     time.Duration // since it was loaded or set, on whichever node
 	Expires time.Time     // the end of its TTL
-	Stale   bool          // it is past that
+	Stale   bool          // it is past its TTL
 }
 
 // Source says where an Entry came from.

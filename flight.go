@@ -45,7 +45,7 @@ type flight[V any] struct {
 	stage   stage
 	seen    uint64        // ID of the value in the store
 	token   uint64        // of the lease, while it is held
-	recheck time.Duration // when to read again a key that is held
+	recheck time.Duration // when to ask the store again, if the key is held or the flight cut off
 }
 
 // result is how a flight ended: with an item or an error.
@@ -78,6 +78,11 @@ func (f *flight[V]) overtake() {
 		f.detach()
 	}
 	f.nudge.send()
+}
+
+// cut leaves the flight to load without the store. The shard is locked.
+func (f *flight[V]) cut(now time.Duration) {
+	f.stage, f.cutOff, f.waiting, f.recheck = free, true, false, now+pollEvery/4
 }
 
 func (f *flight[V]) detach() {

@@ -58,8 +58,11 @@ func (it *item[V]) gone(now time.Duration) bool { return now >= it.stored+it.lif
 // After a gap in the bus an invalidation may have been missed, so the store is
 // asked first. If it cannot be, the benefit of the doubt goes to all but Strict.
 func (c *Cache[V]) valid(it *item[V], now time.Duration, cannotAsk bool) bool {
-	return tags.Intact(it.tags, it.heard) &&
-		(c.node.Confirmed(it.epoch, now) || !c.options.Strict && (cannotAsk || c.node.Down()))
+	if !tags.Intact(it.tags, it.heard) {
+		return false
+	}
+	return c.node.Confirmed(it.epoch, now) ||
+		!c.options.Strict && (cannotAsk || c.node.Down()) && !c.node.Disowned(it.epoch)
 }
 
 // answers reports whether an item from memory may be served as it is.

@@ -23,19 +23,22 @@ func (r *run[V]) claim(at stage, intent store.Intent) {
 	c := r.cache
 	var flights []*flight[V]
 	var claims []store.Claim
+	now := c.node.Now()
 	for _, f := range r.at(at) {
-		if !f.cutOff && !f.solo {
+		// The store may have come back during a long wait at the gate.
+		if c.node.Shared() && !f.solo && (!f.cutOff || now >= f.recheck) {
 			flights = append(flights, f)
 			claims = append(claims, store.Claim{Key: f.key, Token: newToken(), Seen: f.seen, Intent: intent})
 		}
 	}
 	grants := c.acquire(r.ctx, claims)
-	now := c.node.Now()
+	now = c.node.Now()
 	for i, f := range flights {
 		f.shard.Lock()
+		f.cutOff = false
 		switch grant := grants[i]; {
 		case grant.Err != nil:
-			f.stage, f.cutOff, f.waiting = free, true, false
+			f.cut(now)
 		case grant.Verdict == store.Won:
 			f.token = claims[i].Token
 		case grant.Verdict == store.Passed:

@@ -155,8 +155,9 @@ func (c *Cache[V]) decide(f *flight[V], found *finding[V], now time.Duration) {
 		return it != nil && it.servable(now) && (!f.refresh || now < it.refreshFrom())
 	}
 	waited := f.waiting
-	f.asked, f.cutOff, f.waiting, f.stage = true, found.err != nil, false, free
-	if f.cutOff {
+	f.asked, f.cutOff, f.waiting, f.stage = true, false, false, free
+	if found.err != nil {
+		f.cut(now)
 		if good(f.previous) && c.answers(f.previous, now, true) {
 			c.land(f, result[V]{item: f.previous, source: SourceMemory}, false, now)
 		}

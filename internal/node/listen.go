@@ -23,6 +23,10 @@ func (n *Node) Confirmed(epoch uint64, now time.Duration) bool {
 	return int64(now) < n.confirmedUntil.Load() && epoch == n.epoch.Load()
 }
 
+// Disowned reports whether the node has promised a Sync not to serve what it read
+// in that epoch: it answered the barrier, and cannot tell what it missed before.
+func (n *Node) Disowned(epoch uint64) bool { return epoch < n.vouchedFrom.Load() }
+
 func (n *Node) listen() {
 	complained := false
 	for failures := 0; ; failures++ {
@@ -74,6 +78,7 @@ func (n *Node) receive(payload string) (echoed bool) {
 				echoed = true
 			}
 		case m.Kind == bus.Barrier:
+			n.vouchedFrom.Store(n.epoch.Load())
 			n.barriers.ask(m)
 		case m.Kind == bus.Ack:
 			n.barriers.acknowledge(m)

@@ -36,6 +36,8 @@ type Node struct {
 	epoch          atomic.Uint64 // changes at both ends of every gap in the bus
 	confirmedUntil atomic.Int64  // the bus is known to have been heard up to a lease before this
 
+	vouchedFrom atomic.Uint64 // the epoch in which the last barrier was answered
+
 	driver store.Driver // nil for a node that is alone
 	id     string
 	offset atomic.Int64 // store time minus local instant, never too small
