@@ -106,10 +106,15 @@ func (r *Redis) run() error {
 	r.process = process
 	Eventually(r.t, "Redis to start", func() bool { return process.Exited() || r.connect() })
 	if process.Exited() {
-		said, _ := os.ReadFile(log)
-		return fmt.Errorf("%s exited:\n%s", cmd, said)
+		return fmt.Errorf("%s exited:\n%s", cmd, r.Log())
 	}
 	return nil
+}
+
+// Log is what the server has printed since it was last started.
+func (r *Redis) Log() string {
+	said, _ := os.ReadFile(filepath.Join(r.Dir, "redis.log"))
+	return string(said)
 }
 
 func (r *Redis) connect() bool {

@@ -1,0 +1,147 @@
+package redisstore
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/corralcache/corral"
+	"github.com/corralcache/corral/internal/entry"
+	"github.com/corralcache/corral/internal/redisconn"
+	"github.com/corralcache/corral/internal/store"
+	"github.com/corralcache/corral/internal/testserver"
+)
+
+func TestForeignDataIsACountedMissAndReplaced(t *testing.T) {
+	t.Parallel()
+	r := testserver.StartRedis(t)
+	n := newTestNode(t, openStore(t, r.URL()), withoutMemory)
+	const name = "corral:users:k"
+	n.expect("k", "a good value", "a good value")
+	good := r.Text("GET", name)
+	for what, command := range map[string][]string{
+		"text":        {"SET", name, `{"name":"Ada"}`},
+		"empty":       {"SET", name, ""},
+		"number":      {"SET", name, "7"},
+		"cut short":   {"SET", name, good[:len(good)-3]},
+		"header only": {"SET", name, good[:entry.HeaderSize]},
+		"changed":     {"SET", name, strings.Replace(good, "good", "evil", 1)},
+		"no ID":       {"SET", name, good[:entry.LeaseSize] + strings.Repeat("\x00", 8) + good[entry.LeaseSize+8:]},
+		"list":        {"RPUSH", name, "x"},
+		"hash":        {"HSET", name, "f", "x"},
+		"stream":      {"XADD", name, "*", "f", "x"},
+	} {
+		r.Do("DEL", name)
+		r.Do(command...)
+		before := n.Stats().Unreadable
+		n.expect("k", what, what)
+		n.expect("k", "loaded again", what)
+		if counted := n.Stats().Unreadable - before; counted == 0 && what != "no ID" || r.Int("PTTL", name) <= 0 {
+			t.Errorf("%s: counted %d times, TTL %d", what, counted, r.Int("PTTL", name))
+		}
+	}
+}
+
+func TestADamagedDeadlineHoldsNoKey(t *testing.T) {
+	t.Parallel()
+	r := testserver.StartRedis(t)
+	r.Do("SET", "corral:users:k", string(entry.Join(entry.Header{Token: 1, Deadline: 1 << 47}, nil)))
+	grants := openStore(t, r.URL()).driver.Acquire(t.Context(), "users", []store.Claim{{Key: "k", Token: 2}})
+	if grants[0] != (store.Grant{Verdict: store.Won}) {
+		t.Errorf("%+v", grants[0])
+	}
+}
+
+// Redis is silent while it copies the value, so a stalled machine can cost a try.
+func TestLargestValueWithTheDefaultTimeout(t *testing.T) {
+	r := testserver.StartRedis(t)
+	raw := make([]byte, 64<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(raw[:1<<20])
+	value := string(raw)
+	n := newTestNode(t, openStore(t, r.URL(), Timeout(redisconn.DefaultTimeout)), withoutMemory,
+		func(o *corral.Options[string]) { o.Compression = corral.Off })
+	testserver.Eventually(t, "a load to be stored", func() bool {
+		n.awaitHealth()
+		return n.get("k", value).Source == corral.SourceStore
+	})
+	testserver.Eventually(t, "a Set to be stored", func() bool {
+		n.awaitHealth()
+		return n.Set(t.Context(), "set", value) == nil && n.get("set", "missing").Value == value
+	})
+	t.Logf("%d store errors", n.Stats().StoreErrors)
+}
+
+// commandsOn lists the commands that clients have sent for a key since the last call.
+func commandsOn(r *testserver.Redis, key string) (names []string) {
+	logged, _ := r.Do("SLOWLOG", "GET", "-1").ToArray()
+	r.Do("SLOWLOG", "RESET")
+	for _, line := range slices.Backward(logged) {
+		fields, _ := line.ToArray()
+		args, _ := fields[3].AsStrSlice()
+		if client, _ := fields[4].ToString(); strings.HasPrefix(client, "127.0.0.1") && slices.Contains(args, key) {
+			names = append(names, args[0])
+		}
+	}
+	return names
+}
+
+func TestCommandsOfAHitAndAMiss(t *testing.T) {
+	t.Parallel()
+	r := testserver.StartRedis(t, "--slowlog-log-slower-than", "0", "--slowlog-max-len", "10000")
+	n := newTestNode(t, openStore(t, r.URL()), withoutMemory)
+	n.expect("first", "v", "v")
+	for _, want := range [][]string{{"GET", "EVALSHA", "EVALSHA"}, {"GET"}} {
+		n.expect("k", "v", "v")
+		if got := commandsOn(r, "corral:users:k"); !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+// A server reads from its socket at least once for each round trip.
+func TestBatchesArePipelined(t *testing.T) {
+	t.Parallel()
+	r, c := testserver.StartRedis(t), testserver.StartCluster(t)
+	for url, servers := range map[string][]*testserver.Redis{r.URL(): {r}, c.URL(): c.Primaries} {
+		reads := func() (sum int) {
+			for _, server := range servers {
+				sum += infoNumber(server, "total_reads_processed")
+			}
+			return sum
+		}
+		n := newTestNode(t, openStore(t, url), withoutMemory, func(o *corral.Options[string]) { o.BatchSize = 1000 })
+		n.getMany(numbered("first-%d", 30), "v")
+		keys := numbered("%d", 1000)
+		for _, what := range []string{"misses", "hits"} {
+			before := reads()
+			n.getMany(keys, "v")
+			if got := reads() - before; got > len(keys)/8 {
+				t.Errorf("%s: %d %s took %d reads of the socket", url, len(keys), what, got)
+			}
+		}
+	}
+}
+
+func TestAnEntryCostsLittleMoreThanItsValue(t *testing.T) {
+	t.Parallel()
+	r := testserver.StartRedis(t)
+	n := newTestNode(t, openStore(t, r.URL()), func(o *corral.Options[string]) { o.Compression = corral.Off })
+	extra, sizes := 0, 0
+	for size := 10; size < 1000; size += 10 { // the allocator rounds each size differently
+		value := strings.Repeat("v", size)
+		must(t, n.Delete(t.Context(), "k"))
+		n.expect("k", value, value)
+		// A lease that is taken and given back must not make the string grow.
+		n.store.driver.Acquire(t.Context(), "users", []store.Claim{{Key: "k", Token: 1, Intent: store.ToWrite}})
+		n.store.driver.Commit(t.Context(), "users", []store.Outcome{{Key: "k", Token: 1, Action: store.Release}})
+		r.Do("SET", "manual:users:k", value, "PX", milliseconds(time.Hour))
+		extra += r.Int("MEMORY", "USAGE", "corral:users:k") - r.Int("MEMORY", "USAGE", "manual:users:k")
+		sizes++
+	}
+	t.Logf("%d bytes more than a bare SET, on average", extra/sizes)
+	if extra/sizes > 64 {
+		t.Fail()
+	}
+}
