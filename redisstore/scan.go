@@ -19,8 +19,9 @@ import (
 // scanPage keeps each step to about a millisecond of Redis's time.
 const scanPage = "500"
 
+// Parts of CLUSTER NODES: a server's own ID and slots, and where a slot is moving.
 var (
-	ownLine   = regexp.MustCompile(`(?m)^(\S+) \S+ \S*myself\S* \S+ \S+ \S+ \S+ \S+(.*)$`)
+	ownLine   = regexp.MustCompile(`(?m)^(?:txt:)?(\w+) \S+ \S*myself\S* \S+ \S+ \S+ \S+ \S+(.*)$`)
 	departure = regexp.MustCompile(`->-(\w+)]`)
 )
 

@@ -144,9 +144,16 @@ func (r *Redis) URL() string { return "redis://" + r.Addr }
 // is valid until Kill or Restart.
 func (r *Redis) Client() rueidis.Client { return r.client }
 
-// Try runs a command.
-func (r *Redis) Try(args ...string) rueidis.RedisResult {
-	return r.client.Do(context.Background(), r.client.B().Arbitrary(args[0]).Args(args[1:]...).Build())
+// Try runs a command, and again if the connection was closed: Sentinel closes all
+// when it promotes a server.
+func (r *Redis) Try(args ...string) (result rueidis.RedisResult) {
+	for range 2 {
+		result = r.client.Do(context.Background(), r.client.B().Arbitrary(args[0]).Args(args[1:]...).Build())
+		if result.NonRedisError() == nil {
+			break
+		}
+	}
+	return result
 }
 
 // Do runs a command that must succeed. Its reply may be nil.
