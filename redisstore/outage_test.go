@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -191,6 +192,34 @@ func TestCallersWhoLeaveDoNotHideAHungRedis(t *testing.T) {
 		defer cancel()
 		return errors.Is(readOne(ctx, d, "k"), os.ErrDeadlineExceeded)
 	})
+}
+
+// awaitExpress returns once lone reads use a connection of their own.
+func awaitExpress(t *testing.T, r *testserver.Redis, d *driver) {
+	t.Helper()
+	testserver.Eventually(t, "a second connection to read", func() bool {
+		return readOne(t.Context(), d, "k") == nil && strings.Count(r.Text("CLIENT", "LIST"), "cmd=get ") == 2
+	})
+}
+
+func TestALoneReadSurvivesItsIdleConnectionAndCanBeCancelled(t *testing.T) {
+	t.Parallel()
+	r := testserver.StartRedis(t)
+	d := openStore(t, r.URL(), Timeout(time.Hour)).driver
+	awaitExpress(t, r, d)
+	readers := regexp.MustCompile(`id=(\d+) .*cmd=get `).FindAllStringSubmatch(r.Text("CLIENT", "LIST"), -1)
+	r.Do("CLIENT", "KILL", "ID", readers[1][1])
+	must(t, readOne(t.Context(), d, "k"))
+
+	awaitExpress(t, r, d)
+	r.Pause()
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if err := readOne(ctx, d, "k"); err != context.DeadlineExceeded {
+		t.Error(err)
+	}
+	r.Resume()
+	must(t, readOne(t.Context(), d, "k"))
 }
 
 func TestCloseEndsCallsOnAHungRedis(t *testing.T) {

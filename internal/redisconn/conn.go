@@ -21,22 +21,22 @@ const (
 	negligible     = 10 * time.Millisecond
 )
 
-// conn is one connection, which pipelines the commands of all its callers. It
-// never connects again.
+// conn is one connection. It never connects again.
 type conn struct {
 	socket
 	client  rueidis.Client
 	mode    string   // "standalone", "cluster" or "sentinel"
 	scripts sync.Map // of each *Script that was sent in full
+	express express
 }
 
 // dial returns a connection that lasts until it breaks or ctx ends. The caller closes it.
-func (s *Server) dial(ctx context.Context) (*conn, error) {
+func (s *Server) dial(ctx context.Context, pipelined bool) (*conn, error) {
 	config, watchdog := &s.client.config, s.client.watchdog
 	c := &conn{socket: socket{extras: map[*time.Duration]struct{}{}}}
 	c.broken, c.fail = context.WithCancelCause(ctx)
 	stop := watchdog.after(max(6*config.Timeout, 6*DefaultTimeout), func() { c.fail(timeoutError(config.Timeout)) })
-	err := c.handshake(config, s)
+	err := c.handshake(config, s, pipelined)
 	stop()
 	if err != nil {
 		if c.broken.Err() != nil && !isReply(err) {
@@ -49,7 +49,7 @@ func (s *Server) dial(ctx context.Context) (*conn, error) {
 	return c, nil
 }
 
-func (c *conn) handshake(config *Config, s *Server) (err error) {
+func (c *conn) handshake(config *Config, s *Server, pipelined bool) (err error) {
 	access, network := config.Data, "tcp"
 	option := rueidis.ClientOption{
 		InitAddress:         []string{s.Addr},
@@ -59,7 +59,7 @@ func (c *conn) handshake(config *Config, s *Server) (err error) {
 		ForceSingleClient:   true,
 		PipelineMultiplex:   -1,
 		BlockingPipeline:    -1,
-		AlwaysPipelining:    true, // a reader is always there to notice a closed connection
+		AlwaysPipelining:    pipelined, // its reader notices a closed connection at once
 		DisableCache:        true,
 		DisableRetry:        true,
 		ReadBufferEachConn:  64 << 10,

@@ -74,12 +74,13 @@ func (c *Client) Sharded(ctx context.Context) (bool, error) {
 	return err == nil && l.slots != nil, err
 }
 
-// Primaries asks anew which servers hold keys.
+// Primaries asks anew which servers hold keys. If nobody answers, they are the last known.
 func (c *Client) Primaries(ctx context.Context) ([]*Server, error) {
-	if err := c.refresh(ctx); err != nil {
-		return nil, err
+	err := c.refresh(ctx)
+	if known := c.layout.Load().primaries; known != nil && ctx.Err() == nil {
+		return known, nil
 	}
-	return c.layout.Load().primaries, nil
+	return nil, cmp.Or(err, ctx.Err())
 }
 
 func (c *Client) keepLayout() {
