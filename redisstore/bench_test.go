@@ -2,9 +2,11 @@ package redisstore
 
 import (
 	"context"
-	"runtime"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -25,44 +27,54 @@ func BenchmarkDriver(b *testing.B) {
 	must(b, err)
 	defer bare.Close()
 	var serial atomic.Uint64
-	works := []struct {
-		name string
-		once func() error
-	}{
-		{"hit/rueidis", func() error { return bare.Do(ctx, bare.B().Get().Key("corral:users:hit").Build()).Error() }},
-		{"hit/corral", func() error { return readOne(ctx, d, "hit") }},
-		{"miss/rueidis", func() error {
+	hit := [2]func() error{
+		func() error { return bare.Do(ctx, bare.B().Get().Key("corral:users:hit").Build()).Error() },
+		func() error { return readOne(ctx, d, "hit") },
+	}
+	miss := [2]func() error{
+		func() error {
 			key := "corral:users:" + strconv.FormatUint(serial.Add(1), 10)
 			bare.Do(ctx, bare.B().Get().Key(key).Build())
 			return bare.Do(ctx, bare.B().Set().Key(key).Value(value).Px(time.Minute).Build()).Error()
-		}},
-		{"miss/corral", func() error {
+		},
+		func() error {
 			token := serial.Add(1)
 			key := strconv.FormatUint(token, 10)
 			_ = readOne(ctx, d, key)
 			d.Acquire(ctx, "users", []store.Claim{{Key: key, Token: token}})
 			return d.Commit(ctx, "users", []store.Outcome{{Key: key, Token: token, Action: store.Fill, Body: body, Keep: time.Minute}})[0].Err
-		}},
+		},
 	}
-	for _, work := range works {
-		b.Run("1/"+work.name, func(b *testing.B) {
-			for b.Loop() {
-				if err := work.once(); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
+	// One caller goes first: a rueidis client that has once pipelined always does.
+	for _, callers := range []int{1, 64} {
+		b.Run(fmt.Sprint("hit/", callers), func(b *testing.B) { interleave(b, callers, hit) })
+		b.Run(fmt.Sprint("miss/", callers), func(b *testing.B) { interleave(b, callers, miss) })
 	}
-	for _, work := range works {
-		b.Run("64/"+work.name, func(b *testing.B) {
-			b.SetParallelism(max(64/runtime.GOMAXPROCS(0), 1))
-			b.RunParallel(func(pb *testing.PB) {
-				for pb.Next() {
-					if err := work.once(); err != nil {
-						b.Error(err)
+}
+
+// interleave reports the median ratio of the second work's time to the first's.
+func interleave(b *testing.B, callers int, works [2]func() error) {
+	var ratios []float64
+	for b.Loop() {
+		var took [2]float64
+		for i, work := range works {
+			var running sync.WaitGroup
+			began := time.Now()
+			for range callers {
+				running.Go(func() {
+					for range 20 {
+						if err := work(); err != nil {
+							b.Error(err)
+						}
 					}
-				}
-			})
-		})
+				})
+			}
+			running.Wait()
+			took[i] = time.Since(began).Seconds()
+		}
+		ratios = append(ratios, took[1]/took[0])
 	}
+	slices.Sort(ratios)
+	b.ReportMetric(ratios[len(ratios)/2], "x-rueidis")
+	b.ReportMetric(0, "ns/op")
 }
