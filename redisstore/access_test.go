@@ -79,7 +79,7 @@ func TestRefusalsAreNamedOnce(t *testing.T) {
 	r.Do("ACL", "SETUSER", "no-channels", "on", ">s3cret", "~*", "+@all")
 	r.Do("ACL", "SETUSER", "no-values", "on", ">s3cret", "~corral:{corral}:*", "&*", "+@all")
 	r.Do("ACL", "SETUSER", "no-keys", "on", ">s3cret", "&*", "+@all")
-	old := testserver.StartRedis(t, "--rename-command", "HELLO", "", "--requirepass", "s3cret") // as before 6.0
+	old := testserver.StartRedis(t, "--rename-command", "HELLO", "") // as before 6.0
 	cases := map[string]string{
 		"redis://" + r.Addr:                                   "a password is required",
 		"redis://:wrong-s3cret@" + r.Addr:                     "wrong password",
@@ -87,7 +87,7 @@ func TestRefusalsAreNamedOnce(t *testing.T) {
 		"redis://no-values:s3cret@" + r.Addr:                  "ACL right",
 		"redis://no-keys:s3cret@" + r.Addr:                    "ACL right",
 		"redis://:right-s3cret@" + r.Addr + "/99":             "DB index",
-		"redis://:s3cret@" + old.Addr:                         "older than Redis 7.0",
+		"redis://default:s3cret@" + old.Addr:                  "older than Redis 7.0",
 		"redis://:right-s3cret@" + r.Addr + "?addr=" + r.Addr: "not in a Cluster",
 	}
 	nodes := map[string]*testNode{}

@@ -16,7 +16,7 @@ import (
 	"github.com/corralcache/corral/internal/redisconn"
 )
 
-// scanPage keeps each step to about a millisecond of Redis's time.
+// scanPage keeps each step short, since reads share the connection.
 const scanPage = "500"
 
 // Parts of CLUSTER NODES: a server's own ID and slots, and where a slot is moving.

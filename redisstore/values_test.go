@@ -1,7 +1,9 @@
 package redisstore
 
 import (
+	"bufio"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -73,15 +75,20 @@ func TestLargestValueWithTheDefaultTimeout(t *testing.T) {
 	t.Logf("%d store errors", n.Stats().StoreErrors)
 }
 
-// commandsOn lists the commands that clients have sent for a key since the last call.
-func commandsOn(r *testserver.Redis, key string) (names []string) {
-	logged, _ := r.Do("SLOWLOG", "GET", "-1").ToArray()
-	r.Do("SLOWLOG", "RESET")
-	for _, line := range slices.Backward(logged) {
-		fields, _ := line.ToArray()
-		args, _ := fields[3].AsStrSlice()
-		if client, _ := fields[4].ToString(); strings.HasPrefix(client, "127.0.0.1") && slices.Contains(args, key) {
-			names = append(names, args[0])
+// commandsOn lists the commands that clients send for a key while work runs.
+func commandsOn(t *testing.T, r *testserver.Redis, key string, work func()) (names []string) {
+	monitor, err := net.Dial("tcp", r.Addr)
+	must(t, err)
+	defer func() { _ = monitor.Close() }()
+	_, err = monitor.Write([]byte("MONITOR\r\n"))
+	must(t, err)
+	lines := bufio.NewScanner(monitor)
+	lines.Scan() // its OK
+	work()
+	r.Do("ECHO", "the end")
+	for lines.Scan() && !strings.Contains(lines.Text(), "the end") {
+		if quoted := strings.Split(lines.Text(), `"`); slices.Contains(quoted, key) && !strings.Contains(quoted[0], "lua") {
+			names = append(names, quoted[1])
 		}
 	}
 	return names
@@ -89,12 +96,11 @@ func commandsOn(r *testserver.Redis, key string) (names []string) {
 
 func TestCommandsOfAHitAndAMiss(t *testing.T) {
 	t.Parallel()
-	r := testserver.StartRedis(t, "--slowlog-log-slower-than", "0", "--slowlog-max-len", "10000")
+	r := testserver.StartRedis(t)
 	n := newTestNode(t, openStore(t, r.URL()), withoutMemory)
 	n.expect("first", "v", "v")
 	for _, want := range [][]string{{"GET", "EVALSHA", "EVALSHA"}, {"GET"}} {
-		n.expect("k", "v", "v")
-		if got := commandsOn(r, "corral:users:k"); !slices.Equal(got, want) {
+		if got := commandsOn(t, r, "corral:users:k", func() { n.expect("k", "v", "v") }); !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

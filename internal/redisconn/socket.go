@@ -40,6 +40,9 @@ func (s *socket) Read(p []byte) (int, error) {
 }
 
 func (s *socket) Write(p []byte) (int, error) {
+	if s.broken.Err() != nil {
+		return 0, net.ErrClosed // what was given up must not be sent while the socket closes
+	}
 	s.owed.Store(true)
 	n, err := s.Conn.Write(p)
 	if err != nil {
