@@ -121,8 +121,11 @@ func TestDeleteMatchingKeepsOnlyAPageInMemory(t *testing.T) {
 	n := startNode(t, r.URL())
 	must(t, n.Set(t.Context(), "0", "v"))
 	keys := 20_000 * *scale
-	r.Do("EVAL", `local v = redis.call('GET', 'corral:users:0')
-		for i = 1, ARGV[1] - 1 do redis.call('SET', 'corral:users:' .. string.rep('k', 200) .. i, v) end`, "0", strconv.Itoa(keys))
+	for from := 0; from < keys; from += 1000 {
+		r.Do("EVAL", `for i = ARGV[1], ARGV[1] + 999 do redis.call('COPY', 'corral:users:0', ARGV[2] .. i) end`,
+			"0", strconv.Itoa(from), "corral:users:"+strings.Repeat("k", 200))
+	}
+	must(t, n.Delete(t.Context(), "0"))
 	live := func() int {
 		var stats runtime.MemStats
 		runtime.GC()

@@ -259,7 +259,7 @@ func TestCPUStarvationIsNotAnOutage(t *testing.T) {
 	}
 	for slow, end := 0, time.Now().Add(time.Minute); slow < 4; {
 		began := time.Now()
-		must(t, readOne(t.Context(), d, "k"))
+		must(t, d.Delete(t.Context(), "users", []string{"k"}))
 		if time.Since(began) > timeout*3/2 {
 			slow++
 		}
