@@ -171,7 +171,7 @@ func (a *ahead[V]) fire(key string, t *tracked) {
 	}
 	a.mu.Unlock()
 	if due {
-		c.refresh(context.Background(), key, origin[V]{one: c.options.RefreshAhead.Load})
+		c.refresh(context.Background(), []string{key}, origin[V]{one: c.options.RefreshAhead.Load})
 	}
 }
 

@@ -67,24 +67,16 @@ func (c *Cache[V]) calmHit(it *item[V], now time.Duration) bool {
 
 // read is every other read of one key. It is given what memory holds.
 func (c *Cache[V]) read(ctx context.Context, key string, it *item[V], now time.Duration, from origin[V]) (*item[V], Source, error) {
-	if c.hit(ctx, key, it, now, from) {
+	if c.answers(it, now, false) {
+		c.served(key, it, SourceMemory, now)
+		if c.due(it, now) {
+			c.refresh(ctx, []string{key}, from)
+		}
 		return it, SourceMemory, nil
 	}
 	seats := [1]seat[V]{{key: key}}
 	c.fetch(ctx, seats[:], from, now)
 	return seats[0].item, seats[0].source, seats[0].err
-}
-
-// hit reports whether memory's item answers, and starts its refresh if that is due.
-func (c *Cache[V]) hit(ctx context.Context, key string, it *item[V], now time.Duration, from origin[V]) bool {
-	if !c.answers(it, now, false) {
-		return false
-	}
-	c.served(key, it, SourceMemory, now)
-	if c.due(it, now) {
-		c.refresh(ctx, key, from)
-	}
-	return true
 }
 
 // chunksAtOnce is how many chunks of one GetMany are under way together, so that
@@ -102,12 +94,23 @@ func (c *Cache[V]) GetMany(ctx context.Context, keys []string, load BatchLoader[
 	from, now := origin[V]{many: load}, c.node.Now()
 	values := make(map[string]V, len(keys))
 	var seats []seat[V]
+	var due []string
 	for i, key := range keys {
-		if it := c.memory.get(key); !c.hit(ctx, key, it, now, from) {
+		it := c.memory.get(key)
+		if !c.answers(it, now, false) {
 			seats = append(slices.Grow(seats, len(keys)-i), seat[V]{key: key})
-		} else if !it.absent {
+			continue
+		}
+		c.served(key, it, SourceMemory, now)
+		if !it.absent {
 			values[key] = c.clone(it)
 		}
+		if c.due(it, now) {
+			due = append(due, key)
+		}
+	}
+	for chunk := range slices.Chunk(due, c.options.BatchSize) {
+		c.refresh(ctx, chunk, from)
 	}
 
 	chunks := slices.Collect(slices.Chunk(seats, c.options.BatchSize))

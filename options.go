@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/corralcache/corral/internal/entry"
@@ -173,6 +174,9 @@ func (o Options[V]) resolved() (Options[V], error) {
 	}
 	if o.RefreshAhead.Recent > 0 && o.RefreshAhead.Load == nil {
 		refuse("RefreshAhead.Load", "is nil; give the loader that refreshes recent keys")
+	}
+	if o.Observers = slices.Clone(o.Observers); slices.Contains(o.Observers, nil) {
+		refuse("Observers", "holds a nil; leave it out")
 	}
 	switch {
 	case o.Store == nil && o.LocalBytes == 0:

@@ -34,11 +34,15 @@ func (c *Cache[V]) due(it *item[V], now time.Duration) bool {
 	return true
 }
 
-// refresh reloads a key in the background, unless the fleet has just done so.
-func (c *Cache[V]) refresh(ctx context.Context, key string, from origin[V]) {
-	sh := c.lock(key)
-	flights := c.addRefresh(nil, sh, key, c.memory.peek(key), from, c.node.Now())
-	sh.Unlock()
+// refresh reloads keys in the background, unless the fleet has just done so.
+func (c *Cache[V]) refresh(ctx context.Context, keys []string, from origin[V]) {
+	var flights []*flight[V]
+	now := c.node.Now()
+	for _, key := range keys {
+		sh := c.lock(key)
+		flights = c.addRefresh(flights, sh, key, c.memory.peek(key), from, now)
+		sh.Unlock()
+	}
 	run[V]{cache: c, from: from, flights: flights}.start(ctx)
 }
 

@@ -1,0 +1,48 @@
+package corral_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/corralcache/corral"
+)
+
+type recorder struct {
+	mu    sync.Mutex
+	ended []string
+}
+
+func (r *recorder) Begin(ctx context.Context, op corral.Operation) (context.Context, func(error)) {
+	return ctx, func(err error) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.ended = append(r.ended, fmt.Sprintf("%s:%s:%t", op.Kind, op.Call, err == nil))
+	}
+}
+
+func TestObserversSeeAllButHits(t *testing.T) {
+	shared(t, func(t *testing.T, f *fleet) {
+		first, second := new(recorder), new(recorder)
+		a := f.node(options{TTL: sec, StaleWhileRevalidate: sec, Observers: []corral.Observer{first, second}})
+		want := func(operations string) {
+			t.Helper()
+			pass(0)
+			for _, r := range []*recorder{first, second} {
+				slices.Sort(r.ended)
+				equal(t, "operations", strings.Join(r.ended, " "), operations)
+				r.ended = nil
+			}
+		}
+		a.want("k", slow("v", ms), "v")
+		want("load::true store:acquire:true store:commit:true store:read:true wait::true")
+		a.want("k", failing, "v")
+		want("")
+		pass(sec)
+		a.want("k", failing, "v")
+		want("refresh::false store:acquire:true store:commit:true store:read:true")
+	})
+}
