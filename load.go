@@ -110,7 +110,7 @@ func (r *run[V]) commit(results []loaded[V], began node.Moment) {
 	stamps := r.keepTags(results)
 	receipts, awaited := r.conclude(func(i int) store.Outcome {
 		switch l := &results[i]; {
-		case l.failure == ErrClosed: //nolint:errorlint // a loader's own ErrClosed is a failure
+		case l.failure == ErrClosed: // not errors.Is: a loader's own ErrClosed is a failure
 			return store.Outcome{Action: store.Release}
 		case l.failure != nil:
 			return store.Outcome{Action: store.Fail}

@@ -11,18 +11,16 @@ import (
 	"github.com/corralcache/corral/internal/store"
 )
 
-const (
-	failuresToOpen = 5
-	// quietFor keeps a store that comes and goes from filling the log.
-	quietFor = 10 * time.Second
-)
+// quietFor keeps a store that comes and goes from filling the log.
+const quietFor = 10 * time.Second
 
-// The breaker opens after a run of failed calls or heartbeats, and only a
-// heartbeat closes it: no caller ever pays for a probe.
+// The breaker is opened and closed by heartbeats, so no caller ever pays for a
+// probe. A failed call only asks for one: it may have met a single dead shard,
+// which the driver fails fast, and which must not cost the use of the others.
 type breaker struct {
-	cause    atomic.Pointer[error] // nil while closed
-	failures atomic.Int32          // in a row
-	errors   atomic.Uint64
+	cause        atomic.Pointer[error] // nil while closed
+	suspectUntil atomic.Int64          // a call has failed lately
+	errors       atomic.Uint64
 
 	mu         sync.Mutex // orders changes of state, and guards the rest
 	logged     string     // the cause that the log still shows, if any
@@ -60,24 +58,21 @@ func (n *Node) Call(ctx context.Context, call func() error) error {
 
 // note tells the breaker how a call ended, and marks its error.
 func (n *Node) note(ctx context.Context, err error) error {
-	b := &n.breaker
 	switch {
 	case err == nil || errors.Is(err, store.ErrRefused):
-		if b.failures.Load() != 0 {
-			b.failures.Store(0)
-		}
 		return err
 	case ctx.Err() != nil:
 		return ctx.Err() // the caller left; the store is not to blame
 	}
-	b.errors.Add(1)
-	err = fmt.Errorf("%w: %w", ErrUnavailable, err)
-	if !errors.Is(err, store.ErrUnreplicated) && b.failures.Add(1) == failuresToOpen {
-		n.openBreaker(err)
+	n.breaker.errors.Add(1)
+	if !n.suspect() {
+		n.breaker.suspectUntil.Store(int64(n.Now() + store.Lease))
 		n.beatNow.raise()
 	}
-	return err
+	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
+
+func (n *Node) suspect() bool { return int64(n.Now()) < n.breaker.suspectUntil.Load() }
 
 func (n *Node) openBreaker(cause error) {
 	b := &n.breaker
@@ -101,7 +96,6 @@ func (n *Node) closeBreaker() {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.failures.Store(0)
 	b.cause.Store(nil)
 	if b.logged != "" {
 		b.logged = ""

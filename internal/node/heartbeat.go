@@ -33,8 +33,8 @@ func (n *Node) keepBeating() {
 			failures = 0
 		} else {
 			n.breaker.errors.Add(1)
-			// One lost heartbeat is forgiven, unless the clock has never been read.
-			if failures++; failures > 1 || !n.probed.opened.Load() {
+			// A lost heartbeat alone is forgiven, unless the clock has never been read.
+			if failures++; failures > 1 || n.suspect() || !n.probed.opened.Load() {
 				n.openBreaker(err)
 			}
 			wait, early = backoff(failures), nil

@@ -82,7 +82,8 @@ type Entries interface {
 // Reply is what one key holds.
 type Reply struct {
 	// Raw is nil for a missing key, and empty but not nil for a key of another
-	// type. The caller does not change it.
+	// type, which a Read of several keys may also report as missing. The caller
+	// does not change it.
 	Raw []byte
 	Err error
 }
@@ -210,7 +211,7 @@ type Tags interface {
 }
 
 // Bus carries payloads of package bus, to all nodes or to one node's inbox, in
-// one order for both. It works on a full store.
+// one order for both. It works on a full store, except that a new Listen may fail.
 type Bus interface {
 	// Publish sends to every node, and says how many listeners it reached.
 	Publish(ctx context.Context, payload []byte) (int, error)

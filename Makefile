@@ -1,0 +1,48 @@
+# Tools and servers that are missing are installed by scripts/need, which says so.
+NEED := scripts/need
+VERSION ?= $(shell git describe --always --dirty --tags)
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: test test-servers lint api api-update trial mutants soak fuzz bench http-suite chart dist
+
+# Everything, with the race detector and the leak checks. Nothing is skipped.
+test:
+	@$(NEED) cc redis postgres promtool
+	CORRAL_TEST_REQUIRE=1 CGO_ENABLED=1 go test -race -timeout 20m ./...
+
+# The store contract on each supported server.
+test-servers:
+	scripts/test-servers
+
+lint:
+	@$(NEED) golangci-lint
+	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$unformatted" || { echo "run gofmt -w $$unformatted"; exit 1; }
+	go vet ./... && cd bench && go vet ./...
+	golangci-lint run ./... && cd bench && golangci-lint run ./...
+
+# Compares the exported API with its record. api-update records additions.
+api:
+	scripts/api check
+
+api-update:
+	scripts/api update
+
+# Uses the committed project from outside, as a new user would.
+trial:
+	scripts/trial
+
+fuzz:
+	@git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime 30s "./$$(dirname "$$file")" || exit; \
+	done
+
+bench:
+	@$(NEED) redis
+	cd bench && go run .
+
+dist:
+	@for target in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64; do \
+		export GOOS=$${target%/*} GOARCH=$${target#*/}; \
+		binary=dist/corral-$$GOOS-$$GOARCH$$(go env GOEXE); echo "$$binary"; \
+		CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o "$$binary" ./cmd/corral || exit; \
+	done

@@ -1,0 +1,44 @@
+package tags
+
+import (
+	"runtime"
+	"strconv"
+	"testing"
+)
+
+func TestLogAnswersForTagsWithoutARecord(t *testing.T) {
+	var b Book
+	before := b.Heard()
+	b.Invalidate([]string{"gone"})
+	for i := range logSize {
+		b.Invalidate([]string{strconv.Itoa(i)})
+	}
+	if Intact(b.Records([]string{"gone"}), before) || !Intact(b.Records([]string{"new"}), before) {
+		t.Fatal("within its size the log must be exact")
+	}
+	for i := range 3 * logSize {
+		b.Invalidate([]string{"more" + strconv.Itoa(i)})
+	}
+	if Intact(b.Records([]string{"0"}), before) || !Intact(b.Records([]string{"newer"}), b.Heard()) {
+		t.Fatal("beyond its size the log must doubt old loads, and only those")
+	}
+	if size := len(b.recent) + len(b.older); size > 2*logSize {
+		t.Fatalf("the log has %d tags", size)
+	}
+}
+
+func TestRecordsLiveAsLongAsTheirValues(t *testing.T) {
+	var b Book
+	held := b.Records([]string{"held"})
+	for i := range 50_000 {
+		if b.Records([]string{strconv.Itoa(i)}); i%1000 == 0 {
+			runtime.GC()
+		}
+	}
+	if len(b.records) > 5000 {
+		t.Fatalf("%d records remain", len(b.records))
+	}
+	if b.Invalidate([]string{"held"}); Intact(held, 0) {
+		t.Fatal("a record in use missed its invalidation")
+	}
+}
