@@ -49,6 +49,7 @@ type Node struct {
 	outbox   outbox
 	debts    debts
 	barriers barriers
+	tokens   tokens
 
 	members atomic.Pointer[[]*Member] // replaced under mu, never changed
 	logger  atomic.Pointer[slog.Logger]
@@ -82,6 +83,7 @@ func New(driver store.Driver) *Node {
 		barriers:  barriers{asked: make(chan question, maxQuestions)},
 	}
 	n.members.Store(new([]*Member))
+	n.tokens.start(n.id)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	return n
 }
