@@ -65,7 +65,24 @@ func (c *checker) objection(read *Op, answer Answer, s *Source) *Violation {
 	if v := c.tooOld(read, answer, s); v != nil {
 		return v
 	}
+	if v := c.leaked(read, s); v != nil {
+		return v
+	}
 	return c.disagrees(read, s)
+}
+
+// leaked sees that a result that is not to be kept goes only to those who waited
+// for it, and a private one to a single caller.
+func (c *checker) leaked(read *Op, s *Source) *Violation {
+	if s.Unkept == (Unkept{}) {
+		return nil
+	}
+	c.Applied[NotKept]++
+	if read.Node != s.Node || read.Call > c.stored(s) || s.Private && (read.Call > s.Begin || c.takers[s] != nil) {
+		return &Violation{Rule: NotKept, Why: "was served by " + s.String() + ", which was not for it"}
+	}
+	c.takers[s] = read
+	return nil
 }
 
 // tooOld is P3.

@@ -30,6 +30,7 @@ const (
 	OneWinner      Rule = "P2 one winner"
 	Agreement      Rule = "P2 agreement with the origin"
 	BoundedAge     Rule = "P3 bounded age"
+	NotKept        Rule = "P3 NoStore and Private"
 	SoundAnswers   Rule = "P5 sound answers"
 	LoadCap        Rule = "P6 cap on loads"
 	FailuresRest   Rule = "P6 rest after a failure"
@@ -58,13 +59,17 @@ type checker struct {
 	Report
 	sources map[string][]*Source // by key, in order of their beginning
 	writes  map[string][]*Op     // likewise
+	takers  map[*Source]*Op      // the first read of each private value
 	served  map[*Source]*Op      // the latest read, on a calm node, of each written value
 	syncs   []*Op                // that returned nil
 }
 
 // Check holds the history against every rule.
 func (h *History) Check() Report {
-	c := &checker{History: h, Report: Report{Applied: map[Rule]int{}}, sources: map[string][]*Source{}, writes: map[string][]*Op{}, served: map[*Source]*Op{}}
+	c := &checker{
+		History: h, Report: Report{Applied: map[Rule]int{}},
+		sources: map[string][]*Source{}, writes: map[string][]*Op{}, takers: map[*Source]*Op{}, served: map[*Source]*Op{},
+	}
 	slices.SortStableFunc(h.Troubles, func(a, b Trouble) int { return cmp.Compare(a.From, b.From) })
 	for i := range h.Sources {
 		s := &h.Sources[i]
@@ -132,6 +137,9 @@ func (c *checker) running(node int, t Time, d time.Duration) Time {
 func (c *checker) disturbed(key string, from, to Time, except *Op) bool {
 	return slices.ContainsFunc(c.Losses, func(l Loss) bool {
 		return l.From <= to && from <= l.To && slices.Contains(l.Keys, key)
+	}) || slices.ContainsFunc(c.sources[key], func(s *Source) bool {
+		// It leaves a pass mark, which the next load to take the lease keeps up.
+		return s.Unkept != Unkept{} && s.End <= to && from <= c.stored(s)+Lease+c.Rules.LoadTimeout
 	}) || slices.ContainsFunc(c.writes[key], func(w *Op) bool {
 		return w != except && w.Call <= to && from <= c.lastEffect(w)
 	})

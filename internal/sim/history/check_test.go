@@ -193,6 +193,10 @@ func TestCheck(t *testing.T) {
 			s.read(1, 70_000, 0).Answers[0].Fresh = false
 		}},
 
+		{"NoStore to two waiters", none, func(s *story) { s.load(0, 5, 10).NoStore = true; s.read(0, 4, 0).Return = 11 * ms; s.read(0, 6, 0) }},
+		{"Private to two", NotKept, func(s *story) { s.load(0, 5, 10).Private = true; s.read(0, 4, 0).Return = 11 * ms; s.read(0, 6, 0) }},
+		{"NoStore kept", NotKept, func(s *story) { s.load(0, 5, 10).NoStore = true; s.read(0, 100, 0) }},
+
 		{"a zero value", SoundAnswers, func(s *story) { s.load(0, 0, 10); s.read(0, 20, 0).Answers[0].Value = Value{} }},
 		{"a failure taken for absence", SoundAnswers, func(s *story) { s.load(0, 0, 10).Outcome = Failed; s.read(0, 20, 0).Answers[0].Absent = true }},
 		{"a failure without a failed load", SoundAnswers, func(s *story) { s.load(0, 0, 10); s.op(Get, 0, 0, 11).Outcome = Failed }},

@@ -108,9 +108,10 @@ type Op struct {
 // Source is where a value came from: one key of a load, or of a write.
 type Source struct {
 	Value
-	Node       int
-	Absent     bool
-	Tagged     bool
+	Node   int
+	Absent bool
+	Tagged bool
+	Unkept
 	Begin, End Time // a load reads the origin as it begins
 	Outcome    Outcome
 
@@ -118,6 +119,9 @@ type Source struct {
 	Op      int // the write, if Written
 	Batch   int // else the same for the keys of one call of the origin
 }
+
+// Unkept is a loader's wish that its result be not stored, or not even shared.
+type Unkept struct{ NoStore, Private bool }
 
 // Fault is a kind of Trouble.
 type Fault string

@@ -42,11 +42,14 @@ func (c *checker) checkLoads() {
 	}
 }
 
+// timeout is the earliest that a load's LoadTimeout can end.
+func (c *checker) timeout(load *Source) Time { return load.Begin + c.Rules.LoadTimeout - c.Rules.Slack }
+
 // shelter is until when a load keeps the next one away, and by which rule.
 func (c *checker) shelter(load *Source) (Rule, Time) {
 	switch {
-	case load.End > load.Begin+c.Rules.LoadTimeout-c.Rules.Slack:
-		return OneLoad, load.Begin + c.Rules.LoadTimeout - c.Rules.Slack
+	case load.End > c.timeout(load):
+		return OneLoad, c.timeout(load)
 	case load.Outcome == Failed:
 		// The store counts in whole milliseconds.
 		return FailuresRest, load.End + HoldOff - time.Millisecond
@@ -99,7 +102,7 @@ func (c *checker) checkWait(read *Op) {
 	}
 }
 
-// checkCaps is P6. A batch is one load.
+// checkCaps is P6. A batch is one load, and a load gives up its place at LoadTimeout.
 func (c *checker) checkCaps() {
 	var running []*Source
 	for i := range c.Sources {
@@ -107,7 +110,7 @@ func (c *checker) checkCaps() {
 		if load.Written || len(running) > 0 && running[len(running)-1].Batch == load.Batch {
 			continue
 		}
-		running = append(slices.DeleteFunc(running, func(s *Source) bool { return s.End < load.Begin }), load)
+		running = append(slices.DeleteFunc(running, func(s *Source) bool { return min(s.End, c.timeout(s)) < load.Begin }), load)
 		onNode, inFleet := 0, 0
 		for _, s := range running {
 			if s.Node == load.Node {

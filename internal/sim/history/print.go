@@ -105,6 +105,9 @@ func (s *Source) String() string {
 	if s.Absent {
 		text += " absent"
 	}
+	if s.Unkept != (Unkept{}) {
+		text += fmt.Sprintf(" %+v", s.Unkept)
+	}
 	if s.Outcome != OK {
 		text += ": " + string(s.Outcome)
 	}
