@@ -31,6 +31,14 @@ api-update:
 trial:
 	scripts/trial
 
+# Takes each mechanism out in turn, and sees that the simulation notices.
+mutants:
+	CORRAL_MUTANTS=1 go test -count 1 -timeout 20m -v ./internal/sim/mutants
+
+soak:
+	@$(NEED) redis
+	CORRAL_TEST_REQUIRE=1 CORRAL_SOAK=10m go test -count 1 -timeout 20m -v ./internal/sim/soak
+
 fuzz:
 	@git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
 		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime 30s "./$$(dirname "$$file")" || exit; \
