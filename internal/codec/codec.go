@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/fxamacker/cbor/v2"
+	fastjson "github.com/goccy/go-json"
 
 	"github.com/corralcache/corral/internal/entry"
 )
@@ -19,7 +20,8 @@ type Marshaler[V any] interface {
 	Unmarshal(data []byte) (V, error)
 }
 
-// JSON encodes as encoding/json does.
+// JSON encodes with encoding/json. It decodes with a faster library, since that is
+// most of what a hit of the store costs; a property test holds the two together.
 type JSON[V any] struct{}
 
 // Marshal implements Marshaler.
@@ -29,9 +31,11 @@ func (JSON[V]) Marshal(value V) ([]byte, error) {
 
 // Unmarshal implements Marshaler.
 func (JSON[V]) Unmarshal(data []byte) (value V, err error) {
-	err = json.Unmarshal(data, &value)
+	err = unmarshalJSON(data, &value)
 	return value, err
 }
+
+func unmarshalJSON(data []byte, into any) error { return fastjson.Unmarshal(data, into) }
 
 // CBOR encodes by RFC 8949.
 type CBOR[V any] struct {
