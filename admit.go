@@ -123,7 +123,7 @@ func (r *run[V]) admit() (p pass, ok bool) {
 func (r *run[V]) queueInFleet(p *pass) (ahead int) {
 	c := r.cache
 	if p.token == 0 {
-		p.token = newToken()
+		p.token = c.node.Token()
 	}
 	ctx, end := c.observe(r.ctx, OperationStore, "queue", 1)
 	err := c.node.Call(ctx, func() (err error) {

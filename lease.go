@@ -2,7 +2,6 @@ package corral
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/corralcache/corral/internal/store"
@@ -13,8 +12,6 @@ const (
 	// pollEvery backs up a wake-up that was lost.
 	pollEvery = time.Second
 )
-
-func newToken() uint64 { return rand.Uint64() | 1 }
 
 // claim asks for the leases of the flights at a stage, and moves each on by the
 // answer. Those that stay free may load, with the lease or, if the store cannot
@@ -28,7 +25,7 @@ func (r *run[V]) claim(at stage, intent store.Intent) {
 		// The store may have come back during a long wait at the gate.
 		if c.node.Shared() && !f.solo && (!f.cutOff || now >= f.recheck) {
 			flights = append(flights, f)
-			claims = append(claims, store.Claim{Key: f.key, Token: newToken(), Seen: f.seen, Intent: intent})
+			claims = append(claims, store.Claim{Key: f.key, Token: c.node.Token(), Seen: f.seen, Intent: intent})
 		}
 	}
 	grants := c.acquire(r.ctx, claims)

@@ -69,7 +69,7 @@ func (c *Cache[V]) Set(ctx context.Context, key string, value V) error {
 		}
 		observed, end := c.observe(ctx, OperationStore, "set", 1)
 		err = c.node.Put(observed, c.options.Name, store.Write{
-			Key: key, ID: newToken(), Body: d.marshal(c.node.Moment().Counter), Keep: d.item.life.Total(),
+			Key: key, ID: c.node.Token(), Body: d.marshal(c.node.Moment().Counter), Keep: d.item.life.Total(),
 		})
 		end(err)
 		if errors.Is(err, store.ErrRefused) {

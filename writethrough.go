@@ -121,7 +121,7 @@ func (t *turn[V]) claim() time.Duration {
 	if !c.node.Shared() {
 		return 0
 	}
-	token := newToken()
+	token := c.node.Token()
 	grant := c.acquire(t.ctx, []store.Claim{{Key: t.key, Token: token, Intent: store.ToWrite}})[0]
 	if grant.Err != nil {
 		return 0

@@ -118,7 +118,7 @@ const (
 // Claim is a request for one key's lease. It works on a full store.
 type Claim struct {
 	Key    string
-	Token  uint64 // random, never zero
+	Token  uint64 // unique, never zero
 	Seen   uint64 // ID of the value that the node read, or zero
 	Intent Intent
 }
