@@ -1,6 +1,7 @@
 # Tools and servers that are missing are installed by scripts/need, which says so.
 NEED := scripts/need
 VERSION ?= $(shell git describe --always --dirty --tags)
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: test test-servers lint api api-update trial mutants soak fuzz bench http-suite chart dist
@@ -49,7 +50,7 @@ bench:
 	cd bench && go run .
 
 dist:
-	@for target in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64; do \
+	@for target in $(TARGETS); do \
 		export GOOS=$${target%/*} GOARCH=$${target#*/}; \
 		binary=dist/corral-$$GOOS-$$GOARCH$$(go env GOEXE); echo "$$binary"; \
 		CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o "$$binary" ./cmd/corral || exit; \

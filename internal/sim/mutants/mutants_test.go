@@ -34,7 +34,7 @@ func TestMutants(t *testing.T) {
 			cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay", m.overlay(t, root),
 				"-vet=off", "-ldflags=-s -w", "-count=1", "-timeout=5m", "-run=^TestSimulation$", "./internal/sim")
 			// A mutant may break several promises; the search goes on until it breaks this one.
-			cmd.Dir, cmd.Env = root, append(os.Environ(), "CORRAL_SEEDS=5000", "CORRAL_PROMISE="+m.promise)
+			cmd.Dir, cmd.Env = root, append(os.Environ(), "CORRAL_SEEDS=20000", "CORRAL_PROMISE="+m.promise)
 			output, err := cmd.CombinedOutput()
 			switch found := verdict.FindStringSubmatch(string(output)); {
 			case err == nil:
