@@ -27,6 +27,7 @@ type Server struct {
 
 	entries   expiring[slot, []byte]
 	records   expiring[string, uint64]
+	filters   expiring[string, *filter]
 	log       *tagLog // nil when lost
 	highest   uint64  // of all counters so far
 	listeners map[*listener]struct{}

@@ -43,6 +43,7 @@ var (
 type Driver interface {
 	Entries
 	Tags
+	Bitmaps
 	Bus
 	Fleet
 

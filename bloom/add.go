@@ -1,0 +1,211 @@
+package bloom
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/corralcache/corral/internal/bitmap"
+	"github.com/corralcache/corral/internal/store"
+)
+
+const (
+	renewEvery = store.Lease / 4
+	// clockSlack covers how far ahead of the store a node's idea of its time may be.
+	clockSlack = 250 * time.Millisecond
+	// maxUnsent bounds the keys that wait for the store to come back.
+	maxUnsent = 100_000
+)
+
+// A member is one node's standing with the filter. A node that cannot reach the
+// store cannot say that an Add failed, so it says the opposite while it can: it
+// keeps promising, a Lease ahead, that the store has all of its keys. The store
+// rules nothing out once a promise has run out.
+//
+// Only a call that carries every unsent key extends the promise, and an Add that
+// fails waits for it to run out. So no node refuses a key after its Add has returned.
+type member struct {
+	name  string
+	draft atomic.Uint64 // of the build that this node is running
+
+	turn              chan struct{} // held during a call; guards the next line
+	serial, confirmed uint64        // see store.Addition
+
+	mu     sync.Mutex
+	unsent []bitmap.Hash
+	// Keys are numbered as they are queued. Those up to stored are in the store, and those
+	// up to dropped no longer in unsent. Those up to tried have seen a call fail.
+	queued, stored, dropped, tried uint64
+	failure                        error     // stays until the keys that saw it are stored
+	promised                       time.Time // no promise that was sent runs longer, on this node's clock
+}
+
+// Add puts keys into the filter. Call it once the origin has them; the cache does so
+// for those that it writes. When it returns, no node refuses them.
+//
+// That holds after an error too: the keys are then sent when the store is back, and
+// until then the filter lets everything through. To be sure of that, Add may take
+// about 2 s at the start of an outage. It is not cut short when ctx ends.
+func (f *Filter) Add(_ context.Context, keys ...string) error {
+	var last uint64
+	var err error
+	for part := range slices.Chunk(keys, store.MaxAdds) {
+		if last = f.member.queue(hash(part)); err == nil {
+			err = f.sendUpTo(last)
+		}
+	}
+	if err == nil {
+		return nil
+	}
+	m := &f.member
+	m.mu.Lock()
+	promised := m.promised
+	m.mu.Unlock()
+	time.Sleep(time.Until(promised))
+	if done, err := m.outcome(last); done && err == nil {
+		return nil
+	}
+	return fmt.Errorf("bloom: the filter %q lets every key through until it has these: %w", f.options.Name, err)
+}
+
+// queue returns the number of the last key.
+func (m *member) queue(hashes []bitmap.Hash) uint64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.unsent = append(m.unsent, hashes...)
+	m.queued += uint64(len(hashes))
+	// While the store answers, the queue is bounded by its callers, who wait.
+	if m.failure != nil && len(m.unsent) > maxUnsent {
+		m.unsent, m.dropped = nil, m.queued
+	}
+	return m.queued
+}
+
+// outcome reports whether the key of that number is stored, or has failed to be.
+func (m *member) outcome(key uint64) (done bool, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if key > m.stored && key <= m.tried {
+		return true, m.failure
+	}
+	return key <= m.stored, nil
+}
+
+func (m *member) failing() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.failure
+}
+
+func (m *member) owes() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.stored < m.queued
+}
+
+// sendUpTo makes calls until the key of that number has an outcome. Callers who
+// arrive during one call share the next.
+func (f *Filter) sendUpTo(key uint64) error {
+	f.member.turn <- struct{}{}
+	defer func() { <-f.member.turn }()
+	for {
+		if done, err := f.member.outcome(key); done {
+			return err
+		}
+		_, _, _ = f.send()
+	}
+}
+
+// flush sends all that is unsent and renews the promise, or after Close withdraws it.
+func (f *Filter) flush() (state store.FilterState, err error) {
+	for complete := false; !complete && err == nil; {
+		f.member.turn <- struct{}{}
+		state, complete, err = f.send()
+		<-f.member.turn
+	}
+	return state, err
+}
+
+// send makes one call, and reports whether it was a complete one. The caller has the turn.
+func (f *Filter) send() (state store.FilterState, complete bool, err error) {
+	m, ctx := &f.member, context.Background() // the call is others' too; the store's timeout bounds it
+	var add store.Addition
+	var last uint64
+	m.mu.Lock()
+	waiting := m.queued
+	m.mu.Unlock()
+	err = f.call(ctx, func() (err error) {
+		add, last, complete = f.nextAddition()
+		state, err = f.bitmaps.AddBits(ctx, f.options.Name, add)
+		return err
+	})
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err != nil {
+		m.failure, m.tried = err, waiting
+		return state, false, err
+	}
+	if m.confirmed = add.Serial; add.Leave {
+		m.serial, m.confirmed = 0, 0
+	}
+	if m.stored = last; m.dropped <= last {
+		if m.unsent = m.unsent[len(add.Hashes):]; len(m.unsent) == 0 {
+			m.unsent = nil
+		}
+	}
+	if m.stored >= m.tried && m.stored >= m.dropped {
+		m.failure = nil
+	}
+	return state, complete, nil
+}
+
+// nextAddition also returns the number of its last key, and whether it is complete:
+// it leaves no key behind, and so extends the promise or withdraws it.
+func (f *Filter) nextAddition() (add store.Addition, last uint64, complete bool) {
+	m := &f.member
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	n := min(len(m.unsent), store.MaxAdds)
+	if n > 0 {
+		m.serial++
+	}
+	add = store.Addition{
+		Member: m.name, Hashes: m.unsent[:n], Serial: m.serial, Confirmed: m.confirmed,
+		Void: m.dropped > m.stored, Draft: m.draft.Load(),
+	}
+	// A call that fails may still arrive. If each try promised more, every Add of an
+	// outage would have a Lease to wait.
+	if complete = n == len(m.unsent) && m.failure == nil; complete {
+		// The end is fixed here, so that a call that is held up gains no time.
+		add.Until, add.Leave = f.storeTime().Add(store.Lease-clockSlack), f.closed()
+		m.promised = time.Now().Add(store.Lease)
+	}
+	return add, m.queued - uint64(len(m.unsent)-n), complete
+}
+
+func (f *Filter) keepPromising() {
+	silent := ""
+	for {
+		if state, err := f.flush(); err == nil { // the Store logs an outage
+			select {
+			case <-f.states: // out of date
+			default:
+			}
+			f.states <- state
+			if state.Silent != "" && state.Silent != silent && state.Now.Sub(state.Since) >= store.Lease {
+				silent = state.Silent
+				f.options.Logger.Warn("bloom: every key gets through until a silent node is back or the filter is rebuilt", "node", silent)
+			} else if state.Silent == "" && silent != "" {
+				silent = ""
+				f.options.Logger.Info("bloom: no node is silent any more")
+			}
+		}
+		if sleep(f.ctx, renewEvery) != nil {
+			return
+		}
+	}
+}

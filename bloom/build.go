@@ -1,0 +1,207 @@
+package bloom
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/corralcache/corral/internal/bitmap"
+	"github.com/corralcache/corral/internal/store"
+)
+
+const (
+	// buildTimeout keeps a hung Keys from holding the fleet's one draft for good.
+	buildTimeout = time.Hour
+	pollEvery    = 50 * time.Millisecond
+	// The pause after a build that nobody asked for doubles while such builds keep coming.
+	minPause, maxPause = time.Second, 5 * time.Minute
+)
+
+var (
+	errTaken = errors.New("another build came first")
+	errLost  = errors.New("the store lost the unfinished filter, or keys that were added to it")
+)
+
+// Rebuild builds the filter again from Options.Keys, at this node's size. That drops
+// deleted keys, and takes in those that nobody added. The old filter answers until the
+// new one is whole, and stays after an error; keys added meanwhile, on any node, are
+// kept. If another build is running, Rebuild waits for its end.
+func (f *Filter) Rebuild(ctx context.Context) error {
+	if f.options.Keys == nil {
+		return errors.New("bloom: Rebuild needs Options.Keys; give the function that lists the keys")
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(f.ctx, func() { cancel(errClosed) })()
+	for !f.closed() {
+		state, err := f.flush()
+		if err == nil {
+			id := newID()
+			if err = f.build(ctx, id, state.ID); err != nil && err != errTaken {
+				f.drop(id)
+			}
+		}
+		if err == nil {
+			return nil
+		} else if err == errTaken {
+			err = sleep(ctx, pollEvery)
+		}
+		if err != nil {
+			return fmt.Errorf("bloom: the filter %q was not rebuilt: %w", f.options.Name, err)
+		}
+	}
+	return errClosed
+}
+
+// keepBuilt builds the filter whenever it has to be, unless another node does.
+func (f *Filter) keepBuilt() {
+	pause, lastBuild := minPause, time.Time{}
+	var sawSilence time.Time
+	for {
+		var state store.FilterState
+		select {
+		case state = <-f.states:
+		case <-f.ctx.Done():
+			return
+		}
+		if state.Silent == "" {
+			sawSilence = time.Time{}
+		} else if sawSilence.IsZero() {
+			sawSilence = time.Now()
+		}
+		reason := f.whyBuild(state, time.Since(sawSilence))
+		if reason == "" || state.Draft != 0 {
+			continue
+		}
+		id := newID()
+		err := f.build(f.ctx, id, state.ID)
+		switch {
+		case f.closed():
+			f.drop(id)
+			return
+		case err == errTaken:
+			continue
+		case err != nil:
+			// The draft is left to lapse, which holds the other nodes off a failing origin.
+			f.options.Logger.Error("bloom: the filter could not be built, and will be tried again", "reason", reason, "error", err)
+		default:
+			f.options.Logger.Info("bloom: the filter was built", "reason", reason)
+		}
+		if pause = min(2*pause, maxPause); time.Since(lastBuild) > 2*maxPause || err == nil && reason == isOld {
+			pause = minPause
+		}
+		lastBuild = time.Now()
+		_ = sleep(f.ctx, pause)
+	}
+}
+
+const isOld = "it was older than RebuildEvery"
+
+// whyBuild returns "" for a filter that is fine. After a long outage all nodes have
+// long been silent, so the first one back gives the others a Lease to follow.
+func (f *Filter) whyBuild(state store.FilterState, watchedSilence time.Duration) string {
+	switch o := f.options; {
+	case state.ID == 0:
+		return "it was missing"
+	case state.Silent != "" && state.Now.Sub(state.Since) >= o.MaxSilence && watchedSilence >= store.Lease:
+		return "a node was silent for MaxSilence"
+	case state.Shape.Bytes < f.shape.Bytes: // never the other way, or nodes of two sizes would take turns
+		return "it was too small for Capacity"
+	case o.RebuildEvery > 0 && state.Now.Sub(state.Begun) >= o.RebuildEvery:
+		return isOld
+	}
+	return ""
+}
+
+// build replaces the bitmap of that ID. The draft is made before the keys are listed,
+// so a key is either added to the draft, or was added earlier and is in the list.
+func (f *Filter) build(ctx context.Context, id, replaces uint64) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, errors.New("it took over an hour"))
+	defer cancel()
+	var state store.FilterState
+	err := f.call(ctx, func() (err error) {
+		state, err = f.bitmaps.BeginDraft(ctx, f.options.Name, id, f.shape, replaces)
+		return err
+	})
+	if err != nil {
+		return err
+	} else if state.Draft != id {
+		return errTaken
+	}
+	f.member.draft.Store(id)
+	release := func() { f.member.draft.CompareAndSwap(id, 0) }
+	defer release()
+	defer context.AfterFunc(ctx, release)() // even if Keys never returns
+
+	if err := sleep(ctx, f.options.Lag-max(state.Now.Sub(state.LastAdd), 0)); err != nil {
+		return err
+	}
+	bits, err := f.list(ctx)
+	if err != nil {
+		return err
+	}
+	piece := store.Piece{Draft: id, Forget: state.Now.Add(-f.options.MaxSilence)}
+	for piece.Bits = range slices.Chunk(bits, store.MaxPiece) {
+		if err := f.fill(ctx, piece); err != nil {
+			return err
+		}
+		piece.Offset += len(piece.Bits)
+	}
+	return nil
+}
+
+// list returns the bitmap of the origin's keys.
+func (f *Filter) list(ctx context.Context) (bits []byte, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("listing the keys panicked: %v\n%s", p, debug.Stack())
+		}
+	}()
+	bits = make([]byte, f.shape.Bytes)
+	count := 0
+	for key, err := range f.options.Keys(ctx) {
+		if ctx.Err() != nil {
+			break
+		} else if err != nil {
+			return nil, fmt.Errorf("listing the keys: %w", err)
+		}
+		f.shape.Set(bits, bitmap.Of(key))
+		count++
+	}
+	if count > f.options.Capacity {
+		f.options.Logger.Warn("bloom: there are more keys than Capacity, so more absent ones get through; raise it", "keys", count, "capacity", f.options.Capacity)
+	}
+	return bits, context.Cause(ctx) // a list may end early, and without an error, when ctx does
+}
+
+// fill tries for as long as the draft may live, since the list was costly.
+func (f *Filter) fill(ctx context.Context, piece store.Piece) error {
+	for began := time.Now(); ; {
+		var held bool
+		err := f.call(ctx, func() (err error) {
+			held, err = f.bitmaps.FillDraft(ctx, f.options.Name, piece)
+			return err
+		})
+		if err == nil && !held {
+			return errLost
+		}
+		if err == nil || time.Since(began) >= store.DraftLease {
+			return err
+		}
+		if err := sleep(ctx, renewEvery); err != nil {
+			return err
+		}
+	}
+}
+
+// drop makes way for the next build. If it fails, the draft lapses.
+func (f *Filter) drop(id uint64) {
+	ctx := context.Background()
+	_ = f.call(ctx, func() error { return f.bitmaps.DropDraft(ctx, f.options.Name, id) })
+}
+
+func newID() uint64 { return rand.Uint64() | 1 }

@@ -1,0 +1,90 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/corralcache/corral/internal/bitmap"
+)
+
+const (
+	// DraftLease is how long a draft lives without renewal.
+	DraftLease = 10 * time.Second
+	// MaxAdds is the most hashes in an Addition.
+	MaxAdds = 500
+	// MaxPiece is the most bytes in a Piece, and in a sample.
+	MaxPiece = 32 << 10
+)
+
+// Bitmaps keeps Bloom filters. A filter has up to two bitmaps, the finished one
+// and a draft of the next, and a list of the members who add to it. Each of the
+// three can be lost alone; without the list, the bitmaps count as lost too. All
+// of it expires an hour after the last Addition. Only BeginDraft needs room.
+type Bitmaps interface {
+	// CheckBits reports false for a hash only if there is a finished bitmap, it lacks
+	// one of the hash's bits, and no member's promise has run out. It writes nothing.
+	CheckBits(ctx context.Context, filter string, hashes []bitmap.Hash) ([]bool, error)
+
+	// AddBits applies an Addition to both bitmaps and the list, in one atomic step.
+	AddBits(ctx context.Context, filter string, add Addition) (FilterState, error)
+
+	// BeginDraft makes an empty draft, unless there is one, the list is missing, or the
+	// finished bitmap's ID is not replaces (zero for none). The state's Draft tells
+	// whether it did. On a full store it fails with ErrRefused.
+	BeginDraft(ctx context.Context, filter string, id uint64, shape bitmap.Shape, replaces uint64) (FilterState, error)
+
+	// FillDraft ORs a piece into the draft. With the last one, the draft replaces the
+	// finished bitmap. It reports false if the draft or an earlier piece was lost. It
+	// can be repeated.
+	FillDraft(ctx context.Context, filter string, piece Piece) (bool, error)
+
+	// DropDraft removes the draft, if it has this ID.
+	DropDraft(ctx context.Context, filter string, id uint64) error
+
+	// SampleBits returns up to MaxPiece bytes from the start of the finished bitmap.
+	// It writes nothing.
+	SampleBits(ctx context.Context, filter string) (FilterState, []byte, error)
+}
+
+// Addition is a member's new keys, if any, and its promise that there are no others.
+type Addition struct {
+	Member string
+	Hashes []bitmap.Hash
+	// Until is when the promise runs out. It never moves back, and a new member's is
+	// at least the present.
+	Until time.Time
+	// Serial grows with each Addition that has hashes; the list keeps the highest. If
+	// that is below Confirmed, the store has lost keys, and the Addition counts as Void.
+	Serial, Confirmed uint64
+	// Void removes both bitmaps.
+	Void bool
+	// Leave takes the member off the list.
+	Leave bool
+	// Draft is the ID of a draft to keep for another DraftLease, or zero.
+	Draft uint64
+}
+
+// Piece is a part of a draft. Pieces are sent in order.
+type Piece struct {
+	Draft  uint64
+	Offset int
+	Bits   []byte
+	// Forget makes the last piece take those off the list whose promise ran out by then.
+	Forget time.Time
+}
+
+// FilterState describes a filter. Its times are to the millisecond.
+type FilterState struct {
+	Now time.Time
+	// ID, Shape and Begun are the finished bitmap's. ID is zero if there is none.
+	ID    uint64
+	Shape bitmap.Shape
+	Begun time.Time
+	// Draft is the draft's ID, or zero.
+	Draft uint64
+	// LastAdd is when an Addition last had hashes or was Void; long ago if none was.
+	LastAdd time.Time
+	// Silent is the member whose promise ran out first, if any has, and Since is when.
+	Silent string
+	Since  time.Time
+}

@@ -1,0 +1,52 @@
+package faulty
+
+import (
+	"context"
+
+	"github.com/corralcache/corral/internal/bitmap"
+	"github.com/corralcache/corral/internal/store"
+)
+
+// CheckBits implements store.Bitmaps.
+func (d *Driver) CheckBits(ctx context.Context, filter string, hashes []bitmap.Hash) ([]bool, error) {
+	return ask(ctx, d, Call{Method: "CheckBits", Cache: filter}, func(ctx context.Context) ([]bool, error) {
+		return d.inner.CheckBits(ctx, filter, hashes)
+	})
+}
+
+// AddBits implements store.Bitmaps.
+func (d *Driver) AddBits(ctx context.Context, filter string, add store.Addition) (store.FilterState, error) {
+	return ask(ctx, d, Call{Method: "AddBits", Cache: filter}, func(ctx context.Context) (store.FilterState, error) {
+		return d.inner.AddBits(ctx, filter, add)
+	})
+}
+
+// BeginDraft implements store.Bitmaps.
+func (d *Driver) BeginDraft(ctx context.Context, filter string, id uint64, shape bitmap.Shape, replaces uint64) (store.FilterState, error) {
+	return ask(ctx, d, Call{Method: "BeginDraft", Cache: filter}, func(ctx context.Context) (store.FilterState, error) {
+		return d.inner.BeginDraft(ctx, filter, id, shape, replaces)
+	})
+}
+
+// FillDraft implements store.Bitmaps.
+func (d *Driver) FillDraft(ctx context.Context, filter string, piece store.Piece) (bool, error) {
+	return ask(ctx, d, Call{Method: "FillDraft", Cache: filter}, func(ctx context.Context) (bool, error) {
+		return d.inner.FillDraft(ctx, filter, piece)
+	})
+}
+
+// DropDraft implements store.Bitmaps.
+func (d *Driver) DropDraft(ctx context.Context, filter string, id uint64) error {
+	return d.tell(ctx, Call{Method: "DropDraft", Cache: filter}, func(ctx context.Context) error {
+		return d.inner.DropDraft(ctx, filter, id)
+	})
+}
+
+// SampleBits implements store.Bitmaps.
+func (d *Driver) SampleBits(ctx context.Context, filter string) (state store.FilterState, sample []byte, err error) {
+	err = d.tell(ctx, Call{Method: "SampleBits", Cache: filter}, func(ctx context.Context) (err error) {
+		state, sample, err = d.inner.SampleBits(ctx, filter)
+		return err
+	})
+	return state, sample, err
+}
