@@ -1,0 +1,86 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"runtime"
+
+	"github.com/corralcache/corral"
+)
+
+func memoryHits() family {
+	f := family{name: "memory", header: raceHeader()}
+	for _, size := range []size{small, large} {
+		for _, cores := range []string{"one-core", "all-cores"} {
+			for _, choice := range []string{"zipf", "hot"} {
+				work := memoryWork{size: size, callers: 1}
+				if cores == "all-cores" {
+					work.callers = runtime.GOMAXPROCS(0)
+				}
+				if choice == "hot" {
+					work.size.keys = 1
+				}
+				f.rows = append(f.rows, row{size.name + "/" + cores + "/" + choice, func(t *trial) {
+					r := t.race(enter(t, work.of, corralDefault, otterPeer, sturdycOnRueidis, goRedisCache, rueidisAside)...)
+					t.show(r)
+					t.atMost(r, 1, otterPeer.name)
+					t.noAllocation(r)
+				}})
+			}
+		}
+	}
+	f.rows = append(f.rows, row{"tags", func(t *trial) {
+		work := memoryWork{size: small, callers: 1}
+		r := t.race(enter(t, work.of, corralTagged, corralDefault)...)
+		t.show(r)
+		t.atMost(r, 1.3, corralDefault.name)
+		t.noAllocation(r)
+	}})
+	return f
+}
+
+// corralTagged has one tag for each value, one for a hundredth of them and one for all.
+var corralTagged = corralWith("corral, three tags", options{Policy: func(key string, _ *user) corral.Policy {
+	return corral.Policy{Tags: []string{"user:" + key, "org:" + key[len(key)-2:], "users"}}
+}})
+
+// enter makes a contender of each library, for the same work.
+func enter(t *trial, work func(*trial, library) contender, libraries ...library) (contenders []contender) {
+	for _, l := range libraries {
+		contenders = append(contenders, work(t, l))
+	}
+	return contenders
+}
+
+// memoryWork is reads, by Zipf's law, of keys that are all in memory.
+type memoryWork struct {
+	size    size
+	callers int
+}
+
+func (w memoryWork) of(t *trial, l library) contender {
+	return contender{l.name, l.peer, func() runner {
+		const draws = 1 << 19
+		with := setup{redis: t.startRedis(), origin: newOrigin(w.size.bytes)}
+		keys := makeKeys(t.count(w.size.keys))
+		c, drawn := l.open(t.scope, with), zipf(len(keys), draws)
+		left := func() int { return with.redis.Calls("get") + int(with.origin.loads.Load()) }
+		cold := true
+		return func() (sample, error) {
+			if cold { // twice, since client-side caching keeps what it reads, not what it loads
+				t.must(c.readAll(keys))
+				t.must(c.readAll(keys))
+				t.must(c.compare(with.origin, keys))
+			}
+			before := left()
+			did, err := t.time(loop{callers: w.callers, ops: math.MaxInt, limit: t.duration, block: 1024, op: func(i int) error {
+				return c.read(keys, int(drawn[i&(draws-1)]))
+			}})
+			n := left() - before
+			if cold = n > 0; cold {
+				err = fmt.Errorf("%d reads were not answered by memory", n)
+			}
+			return did.sample(), err
+		}
+	}}
+}
