@@ -1,0 +1,142 @@
+// Package httpcache is a shared HTTP cache (RFC 9111) as net/http middleware. It
+// keeps responses in a corral cache, so however many clients ask for a URL, on
+// however many nodes, the handler behind it is called once.
+//
+// It shares what the handler marks as cacheable, or what Options.DefaultTTL covers,
+// and never a response that is private, is no-store or sets a cookie. docs/http.md
+// has the rules.
+package httpcache
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/corralcache/corral"
+)
+
+// Options configure a Cache. The zero value is a cache in this process that does
+// what the responses' headers say. The functions are called concurrently.
+type Options struct {
+	// Name is the key space in the Store. Services that share a Store and might
+	// see the same Host need a name each. The default is "http".
+	Name string
+	// Store is shared by the fleet. Without one the cache lives in this process only.
+	Store corral.Store
+
+	// DefaultTTL is the lifetime of a response that states none, if its request
+	// had no credentials. By default such a response is kept only if it has
+	// Last-Modified: for a tenth of its age, at most a minute. With corral.Off it
+	// is never kept.
+	DefaultTTL time.Duration
+	// StaleWhileRevalidate and StaleIfError stand in for the directives of those
+	// names in a response that neither has them nor forbids serving it stale.
+	StaleWhileRevalidate time.Duration
+	StaleIfError         time.Duration
+	// MaxBodyBytes is the size of the largest body that is kept. A larger one is
+	// streamed to its client. The default is 4 MiB.
+	MaxBodyBytes int
+
+	// Key takes the place of a request's path and query in its key; the host,
+	// forwarding headers and Vary still count. It should begin with the path, which
+	// is what PurgePrefix looks for. Purge calls it with a request that has only a URL.
+	Key func(r *http.Request) string
+	// Bypass picks requests that go straight to the handler. Writes always do, and
+	// still invalidate.
+	Bypass func(r *http.Request) bool
+	// RequestDirectives obeys the Cache-Control of requests: no-cache, no-store,
+	// max-age, min-fresh and only-if-cached. By default it is ignored, since it lets
+	// any client get past the cache.
+	RequestDirectives bool
+
+	// The rest are as in corral.Options. A load is a call of the handler for a GET or
+	// HEAD, until its response is complete or has turned out to be for one client.
+	LocalTTL    time.Duration
+	LocalBytes  int64
+	LoadTimeout time.Duration
+	MaxLoads    int
+	MaxQueue    int
+	FleetLoads  int
+	Logger      *slog.Logger
+	Observers   []corral.Observer
+}
+
+const (
+	defaultBodyBytes = 4 << 20
+	mostBodyBytes    = 256 << 20
+	// maxKeyBytes is for the target and the host. Longer requests are not cached.
+	maxKeyBytes = 8 << 10
+	// room is what a key or a value may need beyond those limits.
+	keyRoom, valueRoom = 256, 1 << 20
+)
+
+// Cache holds HTTP responses. It is safe for concurrent use.
+type Cache struct {
+	responses *corral.Cache[*response]
+	options   Options
+}
+
+// New returns a cache, which must be closed. It does no I/O.
+func New(o Options) (*Cache, error) {
+	var errs []error
+	check := func(field string, d time.Duration) {
+		if d < 0 && d != corral.Off {
+			errs = append(errs, fmt.Errorf("httpcache: Options.%s is %v; use a positive duration, such as 10s", field, d))
+		}
+	}
+	check("DefaultTTL", o.DefaultTTL)
+	check("StaleWhileRevalidate", o.StaleWhileRevalidate)
+	check("StaleIfError", o.StaleIfError)
+	if o.MaxBodyBytes < 0 || o.MaxBodyBytes > mostBodyBytes {
+		errs = append(errs, fmt.Errorf("httpcache: Options.MaxBodyBytes is %d; use a positive size up to %d", o.MaxBodyBytes, mostBodyBytes))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	o.Name = cmp.Or(o.Name, "http")
+	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, defaultBodyBytes)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+
+	responses, err := corral.New(corral.Options[*response]{
+		Name:          o.Name,
+		TTL:           time.Minute, // each response brings its own
+		Store:         o.Store,
+		Codec:         format{},
+		Size:          (*response).size,
+		MaxKeyBytes:   maxKeyBytes + keyRoom,
+		MaxValueBytes: o.MaxBodyBytes + valueRoom,
+		LocalTTL:      o.LocalTTL,
+		LocalBytes:    o.LocalBytes,
+		LoadTimeout:   o.LoadTimeout,
+		MaxLoads:      o.MaxLoads,
+		MaxQueue:      o.MaxQueue,
+		FleetLoads:    o.FleetLoads,
+		Logger:        o.Logger,
+		Observers:     o.Observers,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Cache{responses: responses, options: o}, nil
+}
+
+// Handler is the middleware: it answers from the cache what it can, and asks next
+// for the rest.
+//
+// A call of next may serve many clients, or refresh a response after its own client
+// has been answered. It therefore runs on a goroutine of its own, with a copy of the
+// request whose context has the original's values but not its end. Wrap a router
+// that recycles those values, as chi and gin do, from the outside.
+func (c *Cache) Handler(next http.Handler) http.Handler {
+	return &handler{Cache: c, next: next}
+}
+
+// Stats returns the figures of the corral cache that holds the responses.
+func (c *Cache) Stats() corral.Stats { return c.responses.Stats() }
+
+// Close ends the loads in progress and empties memory. From then on requests go
+// straight to the handler. The Store stays open.
+func (c *Cache) Close() error { return c.responses.Close() }

@@ -1,0 +1,117 @@
+package httpcache
+
+import (
+	"bufio"
+	"net"
+	"net/http"
+	"net/url"
+)
+
+// forward gives a request to the handler as it is, on its own goroutine.
+func (h *handler) forward(w http.ResponseWriter, r *http.Request, reason string) {
+	f := &forwarded{ResponseWriter: w, cacheStatus: "corral; fwd=" + reason}
+	switch r.Method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		h.next.ServeHTTP(f, r)
+		f.begin(http.StatusOK)
+		return
+	}
+
+	// The client must not hear of its write before the cache has, and a handler may
+	// commit after it has begun to answer. So the cache is told at the end, and also
+	// beforehand if any of the answer may leave earlier.
+	tags := h.urlTags(r)
+	returned := false
+	invalidate := func() {
+		unknown := !returned || r.Context().Err() != nil || f.status == http.StatusBadGateway || f.status == http.StatusGatewayTimeout
+		if f.status < 400 || unknown {
+			// A store that is down has been logged, and is told when it is back.
+			_ = h.responses.InvalidateTags(r.Context(), append(h.locationTags(r, w.Header()), tags...)...)
+		}
+	}
+	f.beforeSending = func() {
+		if f.status < 400 {
+			invalidate()
+		}
+	}
+	defer invalidate()
+	h.next.ServeHTTP(f, r)
+	f.begin(http.StatusOK)
+	returned = true
+}
+
+// locationTags are those of the URLs on the request's host that a response names
+// (RFC 9111 §4.4).
+func (c *Cache) locationTags(r *http.Request, header http.Header) (tags []string) {
+	base, err := url.ParseRequestURI(targetOf(r))
+	if err != nil {
+		return nil
+	}
+	for _, name := range [...]string{"Location", "Content-Location"} {
+		u, err := base.Parse(header.Get(name))
+		if err == nil && header.Get(name) != "" && (u.Host == "" || canonicalHost(u.Host) == canonicalHost(r.Host)) {
+			named := *r
+			named.URL, named.RequestURI = u, ""
+			tags = append(tags, c.urlTags(&named)...)
+		}
+	}
+	return tags
+}
+
+// heldBack is less than net/http buffers of a body until its handler returns.
+const heldBack = 1 << 10
+
+// forwarded is the ResponseWriter of a request that is not cached.
+type forwarded struct {
+	http.ResponseWriter
+	cacheStatus   string
+	status        int
+	written       int
+	beforeSending func()
+}
+
+func (f *forwarded) begin(status int) {
+	if f.status == 0 && status >= 200 {
+		f.status = status
+		f.Header().Add("Cache-Status", f.cacheStatus)
+	}
+}
+
+func (f *forwarded) sending() {
+	if f.beforeSending != nil {
+		f.beforeSending()
+		f.beforeSending = nil
+	}
+}
+
+func (f *forwarded) WriteHeader(status int) {
+	f.begin(status)
+	f.ResponseWriter.WriteHeader(status)
+}
+
+func (f *forwarded) Write(p []byte) (int, error) {
+	f.begin(http.StatusOK)
+	if f.written += len(p); f.written > heldBack {
+		f.sending()
+	}
+	return f.ResponseWriter.Write(p)
+}
+
+func (f *forwarded) Flush() { _ = f.FlushError() }
+
+func (f *forwarded) FlushError() error {
+	f.begin(http.StatusOK)
+	f.sending()
+	return http.NewResponseController(f.ResponseWriter).Flush()
+}
+
+// Hijack is spelled out for libraries that assert http.Hijacker.
+func (f *forwarded) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffer, err := http.NewResponseController(f.ResponseWriter).Hijack()
+	if err == nil {
+		f.status = http.StatusSwitchingProtocols
+	}
+	return conn, buffer, err
+}
+
+func (f *forwarded) Unwrap() http.ResponseWriter { return f.ResponseWriter }

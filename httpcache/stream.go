@@ -1,0 +1,75 @@
+package httpcache
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/corralcache/corral/internal/httpfield"
+)
+
+// deliver gives a stream to its client: first what has been collected, then the
+// handler's writes as they come. It returns when the handler has, so w is not used
+// after the request has ended.
+func (c *call) deliver(w http.ResponseWriter, r *http.Request, cacheStatus string) {
+	head := &response{status: c.status, fields: fieldsOf(c.sent)}
+	if r.Method == http.MethodHead || head.notModified(r.Header) {
+		head.write(w, r, "", cacheStatus)
+		return
+	}
+	controller := http.NewResponseController(w)
+	c.mu.Lock()
+	if c.live = controller; c.deadline != nil {
+		_ = controller.SetWriteDeadline(*c.deadline)
+	}
+	c.mu.Unlock()
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.live = nil
+	}()
+
+	head.setHeader(w.Header(), "", cacheStatus)
+	w.WriteHeader(c.status)
+	if len(c.body) > 0 {
+		_, _ = w.Write(c.body) // the handler's next write fails too
+	}
+	if c.flushed {
+		_ = controller.Flush()
+	}
+	c.decide.Do(func() {
+		c.client = w
+		close(c.decided)
+	})
+	defer context.AfterFunc(r.Context(), c.cancel)()
+	if <-c.done; c.broken != 0 {
+		panic(http.ErrAbortHandler) // or the client would take a part for the whole
+	}
+
+	for name := range httpfield.Members(c.sent["Trailer"]) {
+		w.Header()[http.CanonicalHeaderKey(name)] = c.header.Values(name)
+	}
+	for name, values := range c.header {
+		if strings.HasPrefix(name, http.TrailerPrefix) {
+			w.Header()[name] = values
+		}
+	}
+}
+
+// abandon ends the handler's context, and its writes unless they have a client.
+func (c *call) abandon() {
+	c.decide.Do(func() { close(c.decided) })
+	c.cancel()
+}
+
+// SetWriteDeadline is for http.ResponseController: a handler that streams lifts the
+// server's WriteTimeout with it, often before it has written anything.
+func (c *call) SetWriteDeadline(deadline time.Time) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.deadline = &deadline; c.live != nil {
+		return c.live.SetWriteDeadline(deadline)
+	}
+	return nil
+}

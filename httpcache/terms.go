@@ -1,0 +1,177 @@
+package httpcache
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/corralcache/corral"
+	"github.com/corralcache/corral/internal/entry"
+	"github.com/corralcache/corral/internal/httpfield"
+)
+
+const (
+	// longestHeuristic bounds a lifetime guessed from Last-Modified. An API that sends
+	// that field rarely means by it that it may be cached for days.
+	longestHeuristic = time.Minute
+	// keepFor is how long past its lifetime a response with a validator is kept.
+	keepFor = 10 * time.Minute
+	// maxTags leaves room for the two that stand for the URL.
+	maxTags = entry.MaxTags - 2
+)
+
+// terms are those on which a response may be shared.
+type terms struct {
+	refusal string // why it may not be, for Cache-Status; the rest is then void
+	guessed bool   // the origin gave no lifetime
+
+	age, lifetime time.Duration
+	vary          []string
+	policy        corral.Policy
+}
+
+// judge applies RFC 9111 to the header of a response that took delay to arrive.
+func (c *Cache) judge(status int, header http.Header, who audience, delay time.Duration) terms {
+	control, targeted := controlOf(header)
+	t := terms{refusal: forbidden(status, header, control, who)}
+	if t.refusal != "" {
+		return t
+	}
+
+	switch {
+	case control.NoCache:
+	case control.SharedMaxAge.Given:
+		t.lifetime = control.SharedMaxAge.Value
+	case control.MaxAge.Given:
+		t.lifetime = control.MaxAge.Value
+	case !targeted && len(header["Expires"]) > 0:
+		if expires, err := http.ParseTime(header.Get("Expires")); err == nil {
+			t.lifetime = max(expires.Sub(dateOf(header)), 0)
+		}
+	case control.Public || cacheableByDefault(status):
+		t.lifetime, t.guessed = c.guessLifetime(header), true
+	default:
+		return terms{refusal: "no-lifetime"}
+	}
+	switch {
+	case t.guessed && t.lifetime == 0:
+		return terms{refusal: "no-lifetime"}
+	case control.NoCache && !control.Public && !cacheableByDefault(status):
+		return terms{refusal: "status"}
+	case who != anonymous && (t.guessed || t.lifetime == 0) && !control.Public:
+		// The origin has not said that it is the same for everybody.
+		return terms{refusal: "credentials"}
+	}
+
+	// Without Age the response comes from the origin itself, and the delay is the time
+	// that it took to make. Counting that would stop caching just when the origin is slow.
+	if age := httpfield.ParseAge(header["Age"]); age.Given {
+		t.age = age.Value + delay
+	}
+	if t.policy = c.policy(control, t.lifetime, t.age); header.Get("Etag") != "" || header.Get("Last-Modified") != "" {
+		t.policy.Keep = keepFor
+	}
+	var known bool
+	t.vary, known = httpfield.ParseVary(slices.Concat(header["Vary"], impliedVary(header, t.guessed)))
+	t.policy.Tags = httpfield.ParseTags(header)
+	switch p := t.policy; {
+	case !known:
+		return terms{refusal: "vary"}
+	case max(p.TTL, p.StaleWhileRevalidate, p.StaleIfError, p.Keep) <= 0:
+		return terms{refusal: "expired"}
+	case len(p.Tags) > maxTags || slices.ContainsFunc(p.Tags, func(tag string) bool { return len(tag) > entry.MaxTagBytes }):
+		return terms{refusal: "tags"} // a purge could not reach it
+	}
+	return t
+}
+
+// controlOf returns the directives that apply to this cache, and whether they are
+// those of CDN-Cache-Control.
+func controlOf(header http.Header) (control httpfield.Control, targeted bool) {
+	if control, targeted = httpfield.ParseTargeted(header["Cdn-Cache-Control"]); targeted {
+		return control, true
+	}
+	if len(header["Cache-Control"]) == 0 {
+		return httpfield.Control{NoCache: httpfield.ParseControl(header["Pragma"]).NoCache}, false
+	}
+	return httpfield.ParseControl(header["Cache-Control"]), false
+}
+
+// forbidden says why no shared cache may keep a response, or returns "".
+func forbidden(status int, header http.Header, control httpfield.Control, who audience) string {
+	switch {
+	case control.Private:
+		return "private"
+	case control.NoStore && !control.MustUnderstand:
+		return "no-store"
+	case len(header["Set-Cookie"]) > 0 || len(header["Set-Cookie2"]) > 0:
+		return "set-cookie"
+	case who == authorized && !control.Public && !control.MustRevalidate && !control.SharedMaxAge.Given:
+		return "credentials"
+	case control.MustUnderstand && http.StatusText(status) == "":
+		return "status"
+	}
+	switch status {
+	// These answer something about one request that is in no key.
+	case http.StatusPartialContent, http.StatusNotModified, http.StatusPreconditionFailed, http.StatusRequestedRangeNotSatisfiable,
+		http.StatusExpectationFailed, http.StatusPreconditionRequired, http.StatusTooManyRequests,
+		http.StatusRequestHeaderFieldsTooLarge, http.StatusNetworkAuthenticationRequired:
+		return "status"
+	}
+	return ""
+}
+
+// cacheableByDefault is the list of RFC 9110 §15.1.
+func cacheableByDefault(status int) bool {
+	return slices.Contains([]int{200, 203, 204, 300, 301, 308, 404, 405, 410, 414, 501}, status)
+}
+
+func (c *Cache) guessLifetime(header http.Header) time.Duration {
+	modified, err := http.ParseTime(header.Get("Last-Modified"))
+	if c.options.DefaultTTL != 0 || err != nil {
+		return max(c.options.DefaultTTL, 0)
+	}
+	return min(max(dateOf(header).Sub(modified)/10, 0), longestHeuristic)
+}
+
+func dateOf(header http.Header) time.Time {
+	if date, err := http.ParseTime(header.Get("Date")); err == nil {
+		return date
+	}
+	return time.Now()
+}
+
+// policy is what is left of a lifetime and its stale windows at the given age.
+func (c *Cache) policy(control httpfield.Control, lifetime, age time.Duration) corral.Policy {
+	window := func(stated httpfield.Seconds, byDefault time.Duration) time.Duration {
+		switch {
+		case control.NoCache || control.MustRevalidate || control.ProxyRevalidate:
+			return 0
+		// s-maxage forbids staleness too, but an origin that names a window beside it means it.
+		case stated.Given || control.SharedMaxAge.Given || lifetime == 0:
+			byDefault = stated.Value
+		}
+		return max(byDefault-max(age-lifetime, 0), 0)
+	}
+	return corral.Policy{
+		TTL:                  cmp.Or(max(lifetime-age, 0), corral.Off),
+		StaleWhileRevalidate: window(control.StaleWhileRevalidate, c.options.StaleWhileRevalidate),
+		StaleIfError:         window(control.StaleIfError, c.options.StaleIfError),
+	}
+}
+
+// impliedVary is what a response evidently depends on, though its Vary may not say
+// so. An origin that gives no lifetime has probably given no thought to Vary either.
+func impliedVary(header http.Header, guessed bool) (names []string) {
+	if guessed {
+		names = append(names, "Accept", "Accept-Language", "Origin")
+	}
+	if header.Get("Content-Encoding") != "" {
+		names = append(names, "Accept-Encoding")
+	}
+	if allowed := header.Get("Access-Control-Allow-Origin"); allowed != "" && allowed != "*" {
+		names = append(names, "Origin")
+	}
+	return names
+}

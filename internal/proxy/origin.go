@@ -1,0 +1,147 @@
+package proxy
+
+import (
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	via = "1.1 corral"
+	// maxHops is how many corral proxies a request may pass before it is taken to be in a loop.
+	maxHops = 8
+)
+
+// newTransport does not look at HTTP_PROXY: the origin is all that is ever dialled.
+func newTransport() *http.Transport {
+	return &http.Transport{
+		DialContext:            (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSHandshakeTimeout:    10 * time.Second,
+		ExpectContinueTimeout:  time.Second,
+		IdleConnTimeout:        90 * time.Second,
+		MaxIdleConnsPerHost:    1024,
+		MaxResponseHeaderBytes: 256 << 10,
+		ForceAttemptHTTP2:      true,
+		DisableCompression:     true,
+	}
+}
+
+// front makes a request what the origin will see. It does so ahead of the cache,
+// whose keys would otherwise be of another request than the one that is answered.
+func (p *Proxy) front(cache http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodConnect || r.URL.Opaque != "" || r.URL.Path == "*" {
+			http.Error(w, "This is a reverse proxy: ask it for a path.", http.StatusBadRequest)
+			return
+		}
+		// Proxies that are reached under different names then share their entries.
+		if !p.config.PreserveHost || r.Host == "" {
+			r.Host = p.origin.Host
+		}
+		client, _, _ := net.SplitHostPort(r.RemoteAddr)
+		if earlier := r.Header["X-Forwarded-For"]; len(earlier) > 0 {
+			client = strings.Join(earlier, ", ") + ", " + client
+		}
+		r.Header["X-Forwarded-For"] = []string{client}
+		cache.ServeHTTP(w, r)
+	})
+}
+
+func (p *Proxy) toOrigin() http.Handler {
+	var failures, unframed occasional
+	proxy := &httputil.ReverseProxy{
+		Transport:  p.transport,
+		BufferPool: &buffers{},
+		ErrorLog:   slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
+		Rewrite:    p.rewrite,
+		ModifyResponse: func(res *http.Response) error {
+			if res.ProtoMajor == 1 && res.ContentLength < 0 && len(res.TransferEncoding) == 0 && res.Body != http.NoBody && res.StatusCode >= 200 {
+				// This is net/http's word for it. The cache streams such a body, and the client gets it as it came.
+				res.Header.Set("Transfer-Encoding", "identity")
+				if unframed.due(time.Hour) {
+					p.log.Warn("proxy: a response is not cached, since a cut in it would not show; make the origin send Content-Length or chunks", "path", res.Request.URL.Path)
+				}
+			}
+			p.relocate(res.Header)
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
+			if r.Context().Err() == nil && failures.due(time.Second) {
+				p.log.Warn("proxy: the origin did not answer", "error", err)
+			}
+			w.Header().Set("Cache-Control", "no-store")
+			http.Error(w, http.StatusText(http.StatusBadGateway), http.StatusBadGateway)
+		},
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Count(strings.Join(r.Header["Via"], ","), via) >= maxHops {
+			http.Error(w, "The proxy's origin leads back to the proxy.", http.StatusLoopDetected)
+			return
+		}
+		w.Header()["Content-Type"] = nil // or net/http would guess one where the origin gave none
+		if r.ContentLength != 0 {
+			// An origin may answer before it has read all of the request.
+			_ = http.NewResponseController(w).EnableFullDuplex()
+		}
+		proxy.ServeHTTP(w, r)
+	})
+}
+
+func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
+	in, out := r.In, r.Out
+	out.URL.Scheme, out.URL.Host, out.URL.User = p.origin.Scheme, p.origin.Host, nil
+	// ReverseProxy has dropped these. All but the client's address are in the cache's key.
+	out.URL.RawQuery = in.URL.RawQuery
+	for _, name := range [...]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values, ok := in.Header[name]; ok {
+			out.Header[name] = values
+		}
+	}
+	if strings.EqualFold(out.Header.Get("Upgrade"), "h2c") { // it would be a tunnel past the cache
+		out.Header.Del("Upgrade")
+		out.Header.Del("Connection")
+	}
+	out.Header.Add("Via", via)
+}
+
+// relocate keeps a redirect from sending the client to the origin, past the proxy.
+func (p *Proxy) relocate(header http.Header) {
+	if p.config.PreserveHost {
+		return
+	}
+	for _, name := range [...]string{"Location", "Content-Location"} {
+		u, err := url.Parse(header.Get(name))
+		// A path that begins with two slashes would be read as a host.
+		if err == nil && u.Scheme == p.origin.Scheme && strings.EqualFold(u.Host, p.origin.Host) && !strings.HasPrefix(u.Path, "//") {
+			u.Scheme, u.Host, u.User = "", "", nil
+			header.Set(name, "/"+strings.TrimPrefix(u.String(), "/"))
+		}
+	}
+}
+
+// occasional keeps a failing origin from costing a line of log a request.
+type occasional struct{ last atomic.Int64 }
+
+func (o *occasional) due(every time.Duration) bool {
+	now, last := time.Now().UnixNano(), o.last.Load()
+	return now-last >= int64(every) && o.last.CompareAndSwap(last, now)
+}
+
+const bufferBytes = 32 << 10
+
+type buffers struct{ pool sync.Pool }
+
+func (b *buffers) Get() []byte {
+	if buffer, ok := b.pool.Get().(*[bufferBytes]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, bufferBytes)
+}
+
+func (b *buffers) Put(buffer []byte) { b.pool.Put((*[bufferBytes]byte)(buffer)) }
