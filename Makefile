@@ -55,3 +55,7 @@ dist:
 		binary=dist/corral-$$GOOS-$$GOARCH$$(go env GOEXE); echo "$$binary"; \
 		CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o "$$binary" ./cmd/corral || exit; \
 	done
+
+# Runs the drill, and draws the README's chart again.
+chart:
+	go run ./internal/drill/readmechart docs/drill.svg

@@ -45,6 +45,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	for _, command := range []func() *cobra.Command{
 		// One line a subcommand.
+		drillCommand, drillNodeCommand,
 	} {
 		root.AddCommand(command())
 	}

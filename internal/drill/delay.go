@@ -1,0 +1,45 @@
+package drill
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/corralcache/corral"
+)
+
+// delay is the longest that anything was kept waiting by the machine or by the
+// store: a timer, the start of a request, or a store call.
+type delay struct{ longest atomic.Int64 }
+
+func (d *delay) note(took time.Duration) {
+	for {
+		old := d.longest.Load()
+		if int64(took) <= old || d.longest.CompareAndSwap(old, int64(took)) {
+			return
+		}
+	}
+}
+
+func (d *delay) peek() time.Duration { return time.Duration(d.longest.Load()) }
+
+func (d *delay) take() time.Duration { return time.Duration(d.longest.Swap(0)) }
+
+// watch notes how late this process's timers fire, until ctx ends.
+func (d *delay) watch(ctx context.Context) {
+	const tick = 20 * time.Millisecond
+	for last := time.Now(); sleep(ctx, tick) == nil; {
+		woke := time.Now()
+		d.note(woke.Sub(last) - tick)
+		last = woke
+	}
+}
+
+// Begin implements corral.Observer.
+func (d *delay) Begin(ctx context.Context, op corral.Operation) (context.Context, func(error)) {
+	if op.Kind != corral.OperationStore {
+		return ctx, func(error) {}
+	}
+	began := time.Now()
+	return ctx, func(error) { d.note(time.Since(began)) }
+}

@@ -1,0 +1,138 @@
+package drill
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/rpc"
+	"os/exec"
+	"slices"
+	"sync"
+
+	"github.com/corralcache/corral/internal/store"
+)
+
+// A node's process takes its orders on standard input, and calls the origin, which
+// stays in the drill's process, over loopback. Both ends are the same program.
+
+type redisSite struct {
+	*onRedis
+	address  Address
+	driver   store.Driver
+	listener net.Listener
+	serving  sync.WaitGroup
+}
+
+// OriginService is the origin on the wire.
+type OriginService struct {
+	ctx    context.Context
+	origin *origin
+}
+
+// Ask is one call.
+func (s OriginService) Ask(query Query, answer *Answer) (err error) {
+	*answer, err = s.origin.ask(s.ctx, query)
+	return err
+}
+
+func (g *onRedis) site(ctx context.Context, trial string, origin *origin, _ *delay) (site, error) {
+	server := rpc.NewServer()
+	if err := server.Register(OriginService{ctx, origin}); err != nil {
+		return nil, err
+	}
+	s := &redisSite{onRedis: g, address: g.address(trial)}
+	unused, err := s.address.open(g.TLS)
+	if err != nil {
+		return nil, err
+	}
+	s.driver = driverOf(unused)
+	if s.listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+		_ = s.driver.Close()
+		return nil, fmt.Errorf("starting the origin: %w", err)
+	}
+	s.serving.Go(func() {
+		for {
+			conn, err := s.listener.Accept()
+			if err != nil {
+				return
+			}
+			context.AfterFunc(ctx, func() { _ = conn.Close() })
+			s.serving.Go(func() { server.ServeConn(conn) })
+		}
+	})
+	return s, nil
+}
+
+func (s *redisSite) drop(ctx context.Context, keys []string) error {
+	for chunk := range slices.Chunk(keys, 1000) {
+		if err := s.driver.Delete(ctx, cacheName, chunk); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *redisSite) close() {
+	_ = s.listener.Close()
+	s.serving.Wait()
+	_ = s.driver.Close()
+}
+
+func (s *redisSite) start(ctx context.Context, setup Setup) (member, error) {
+	p := &process{cmd: s.Node()}
+	orders, err := p.cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	tallies, err := p.cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := p.cmd.Start(); err != nil {
+		return nil, fmt.Errorf("starting a node: %w", err)
+	}
+	p.client = rpc.NewClient(duplex{tallies, orders})
+	if _, err := invoke[bool](ctx, p.client, "NodeService.Open", Opening{setup, s.address, s.listener.Addr().String()}); err != nil {
+		p.kill()
+		return nil, fmt.Errorf("starting a node: %w", err)
+	}
+	return p, nil
+}
+
+type process struct {
+	cmd    *exec.Cmd
+	client *rpc.Client
+	killed sync.Once
+}
+
+func (p *process) do(ctx context.Context, order Order) (Tally, error) {
+	tally, err := invoke[Tally](ctx, p.client, "NodeService.Do", order)
+	if err != nil {
+		err = fmt.Errorf("the node with process id %d: %w", p.cmd.Process.Pid, err)
+	}
+	return tally, err
+}
+
+func (p *process) kill() {
+	p.killed.Do(func() {
+		_ = p.cmd.Process.Kill() // it may have ended already
+		_ = p.cmd.Wait()
+	})
+}
+
+type duplex struct {
+	io.Reader
+	io.WriteCloser
+}
+
+// invoke is client.Call that ends with ctx.
+func invoke[Reply any](ctx context.Context, client *rpc.Client, method string, args any) (none Reply, _ error) {
+	reply := new(Reply)
+	select {
+	case call := <-client.Go(method, args, reply, make(chan *rpc.Call, 1)).Done:
+		return *reply, call.Error
+	case <-ctx.Done():
+		return none, context.Cause(ctx)
+	}
+}

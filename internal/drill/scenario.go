@@ -1,0 +1,90 @@
+package drill
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/corralcache/corral/internal/store"
+)
+
+// Scenario is one disaster.
+type Scenario struct {
+	Name    string
+	Summary string
+
+	pace pace
+	// play is the script, the same for every strategy.
+	play func(t *trial)
+	// judge holds corral's trial against its promises.
+	judge func(v *verdict, ours, plain *trial)
+}
+
+// Scenarios lists them all.
+func Scenarios() []Scenario {
+	return []Scenario{
+		cold(), slow(), expiry(), crash(), race(), avalanche(), failing(),
+		restart(), outage(), tags(), penetration(),
+	}
+}
+
+// pace is how much of the machine a scenario needs.
+type pace int
+
+const (
+	burst  pace = iota // all of it, briefly: the strategies take turns
+	steady             // some: they run side by side in memory, and take turns on Redis
+	idle               // little: they run side by side
+)
+
+const (
+	// lasting is the TTL where nothing is meant to expire.
+	lasting = time.Hour
+	// leaseSlack is the delay that one load a key withstands with room to spare.
+	leaseSlack = store.Lease / 4
+	hotKey     = "hot"
+)
+
+// choose returns the named scenarios, each once.
+func choose(names []string) (chosen []Scenario, _ error) {
+	all := Scenarios()
+	if len(names) == 0 {
+		return all, nil
+	}
+	var known []string
+	for _, s := range all {
+		known = append(known, s.Name)
+	}
+	for i, name := range names {
+		at := slices.Index(known, name)
+		if at < 0 {
+			return nil, fmt.Errorf("there is no scenario %.40q; choose from %s", name, strings.Join(known, ", "))
+		}
+		if !slices.Contains(names[:i], name) {
+			chosen = append(chosen, all[at])
+		}
+	}
+	return chosen, nil
+}
+
+func numbered(prefix string, n int) []string {
+	keys := make([]string, n)
+	for i := range keys {
+		keys[i] = prefix + strconv.Itoa(i)
+	}
+	return keys
+}
+
+// shuffled returns each key the given number of times, round by round. Its order
+// is the same for every strategy.
+func shuffled(keys []string, rounds int) []string {
+	random := rand.New(rand.NewPCG(1, 2))
+	all := slices.Repeat(keys, rounds)
+	for round := range slices.Chunk(all, len(keys)) {
+		random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
+	}
+	return all
+}

@@ -1,0 +1,55 @@
+package drill
+
+import (
+	"slices"
+	"time"
+)
+
+// The default jitter spreads expiries over a fifth of the TTL. Nothing happens
+// before that stretch, so the scenario skips most of the wait: it uses a TTL as
+// long as the stretch, with a jitter of a half.
+func avalanche() Scenario {
+	const keys, sweeps = 10_000, 12
+	stretch := func(t *trial) time.Duration { return max(t.TTL/5, 4*time.Second) }
+	return Scenario{
+		Name: "avalanche", Summary: "10,000 keys that were warmed together expire", pace: steady,
+		play: func(t *trial) {
+			ttl, sweep := stretch(t), stretch(t)/10
+			t.tell("%d keys, warmed together and each read every %v, reach a TTL of %v", keys, sweep, 5*ttl)
+			t.open(Setup{TTL: ttl, Jitter: 0.5, ReloadTTL: lasting})
+			all, warmed := numbered("key/", keys), time.Now()
+			// Warming takes one sweep, like everything else that the traffic does.
+			t.traffic(t.nodes, set, all, sweep)()
+			warming := t.delay.peek()
+			t.sleep(sweep*9/2 - time.Since(warmed))
+			t.begin()
+			t.delay.note(warming)
+			t.traffic(t.nodes, get, slices.Repeat(all, sweeps), sweeps*sweep)()
+			t.end()
+
+			t.result.PeakReloads = new(mostWithin(t.calls, sweep))
+			t.result.Note = sprintf("%d reloads in %v", *t.result.PeakReloads, sweep)
+		},
+		judge: func(v *verdict, ours, plain *trial) {
+			// A stall flattens plain's peak as surely as it raises corral's.
+			v.delay, v.trouble = max(v.delay, plain.delay.peek()), v.trouble+plain.trouble
+			peak, theirs := *ours.result.PeakReloads, *plain.result.PeakReloads
+			v.given(stretch(ours)/40, "peak reloads at most a fifth of plain's", 5*peak <= theirs, "%d against %d", peak, theirs)
+			v.noErrors(ours)
+		},
+	}
+}
+
+// mostWithin returns the most calls that began within any window of that length.
+func mostWithin(calls []call, window time.Duration) (most int) {
+	starts := make([]instant, len(calls))
+	for i, c := range calls {
+		starts[i] = c.began
+	}
+	slices.Sort(starts)
+	for first, start := range starts {
+		end, _ := slices.BinarySearch(starts, start+int64(window))
+		most = max(most, end-first)
+	}
+	return most
+}

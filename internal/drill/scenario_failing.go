@@ -1,0 +1,23 @@
+package drill
+
+import "github.com/corralcache/corral/internal/store"
+
+func failing() Scenario {
+	return Scenario{
+		Name: "failing", Summary: "the origin answers a wave of callers with errors", pace: burst,
+		play: func(t *trial) {
+			t.tell("%d callers miss one key, and the origin answers with errors", t.Nodes*t.Callers)
+			t.origin.locked(func() { t.origin.failing = true })
+			t.open(Setup{TTL: lasting})
+			t.begin()
+			t.wave(t.nodes)()
+			t.end()
+		},
+		judge: func(v *verdict, ours, _ *trial) {
+			// Callers who come after a hold-off are a new wave.
+			v.given(store.HoldOff(1), "at most 2 origin calls", len(ours.calls) <= 2, "the origin counted %d", len(ours.calls))
+			r := ours.result
+			v.always("every caller is told", r.Errors == r.Requests, "%d of %d got the error", r.Errors, r.Requests)
+		},
+	}
+}

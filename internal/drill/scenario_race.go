@@ -1,0 +1,50 @@
+package drill
+
+import "slices"
+
+func race() Scenario {
+	return Scenario{
+		Name: "race", Summary: "a row is updated while its old value is being loaded", pace: steady,
+		play: func(t *trial) {
+			t.tell("a row is updated and its key deleted while a slow load holds the old value")
+			t.open(Setup{TTL: lasting})
+			t.begin()
+			overtake(t, Order{Verb: invalidate, Keys: []string{hotKey}},
+				func() func() { return t.wave(t.nodes[:1]) },
+				func() func() { return t.wave(t.nodes) })
+		},
+		judge: judgeOvertaken,
+	}
+}
+
+// overtake updates the origin and invalidates while the early readers' loads are
+// in progress. The late readers come once before those loads end, and once after.
+func overtake(t *trial, invalidation Order, early, late func() (wait func())) {
+	release := t.origin.hold()
+	waitEarly := early()
+	t.awaitHeld()
+	t.sleep(lead / 2) // for the other early readers
+	t.origin.update()
+	t.order(t.nodes[t.Nodes-1:], invalidation)
+	t.mark("invalidated")
+	invalidated := now()
+
+	waitLate := late()
+	t.sleep(lead + 2*t.Latency)
+	release()
+	waitEarly()
+	waitLate()
+	late()()
+	t.end()
+
+	t.result.OldValues = new(t.count(func(r request) bool {
+		return !r.Failed && r.Row.Version == 0 && r.Began > invalidated && slices.Contains(invalidation.Keys, r.key)
+	}))
+	t.result.Note = sprintf("%d old values", *t.result.OldValues)
+}
+
+func judgeOvertaken(v *verdict, ours, _ *trial) {
+	old := *ours.result.OldValues
+	v.always("no old value after the invalidation", old == 0, "%d reads got one", old)
+	v.noErrors(ours)
+}
