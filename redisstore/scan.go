@@ -14,10 +14,11 @@ import (
 	"github.com/corralcache/corral/internal/glob"
 	"github.com/corralcache/corral/internal/node"
 	"github.com/corralcache/corral/internal/redisconn"
+	"github.com/corralcache/corral/internal/store"
 )
 
 // scanPage keeps each step short, since reads share the connection.
-const scanPage = "500"
+const scanPage = 500
 
 // Parts of CLUSTER NODES: a server's own ID and slots, and where a slot is moving.
 var (
@@ -44,8 +45,9 @@ func (d *driver) DeleteMatching(ctx context.Context, cache, pattern string) (int
 type sweep struct {
 	*driver
 	cache, pattern       string
-	values               int
+	values, scanned      int
 	failure, unconfirmed error
+	instead              func(cache, key string) // of removing a key, if set
 }
 
 func (s *sweep) note(err error) { s.failure = cmp.Or(s.failure, err) }
@@ -88,12 +90,14 @@ func (s *sweep) scan(ctx context.Context, primaries []*redisconn.Server) {
 	}
 	for _, primary := range primaries {
 		for cursor := uint64(0); ; {
-			page, err := primary.Do(ctx, "SCAN", strconv.FormatUint(cursor, 10), "MATCH", match, "COUNT", scanPage).AsScanEntry()
+			page, err := primary.Do(ctx, "SCAN", strconv.FormatUint(cursor, 10), "MATCH", match, "COUNT", strconv.Itoa(scanPage)).AsScanEntry()
 			if err != nil {
 				s.note(fmt.Errorf("some keys may be left: %w", err))
 				break
 			}
 			s.remove(ctx, page.Elements)
+			s.scanned += scanPage
+			store.ReportProgress(ctx, s.scanned, s.values)
 			if cursor = page.Cursor; cursor == 0 {
 				break
 			}
@@ -105,7 +109,12 @@ func (s *sweep) remove(ctx context.Context, names []string) {
 	var cmds []redisconn.Command
 	for _, name := range names {
 		cache, key, ok := strings.Cut(strings.TrimPrefix(name, s.keys.prefix), ":")
-		if ok && (s.cache != "" || node.CheckName(cache) == nil) && glob.Match(s.pattern, key) {
+		switch {
+		case !ok || s.cache == "" && node.CheckName(cache) != nil || !glob.Match(s.pattern, key):
+		case s.instead != nil:
+			s.values++
+			s.instead(cache, key)
+		default:
 			cmds = append(cmds, redisconn.Keyed("GETRANGE", name, "0", strconv.Itoa(entry.HeaderSize-1)), redisconn.Keyed("UNLINK", name))
 		}
 	}

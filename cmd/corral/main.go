@@ -44,6 +44,10 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceErrors: true,
 	}
 	for _, command := range []func() *cobra.Command{
+		doctorCommand,
+		topCommand,
+		inspectCommand,
+		invalidateCommand,
 		// One line a subcommand.
 		drillCommand, drillNodeCommand,
 	} {

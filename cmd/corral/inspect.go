@@ -1,0 +1,187 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/corralcache/corral/internal/console"
+	"github.com/corralcache/corral/internal/human"
+)
+
+func inspectCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "inspect CACHE KEY",
+		Short: "Show a key's value, age, freshness, tags and lease",
+		Long: `Inspect shows what Redis holds for one key. CACHE is the cache's Options.Name, and KEY
+is as the service gives it to Get. It writes nothing, and does not see the nodes' memory.
+
+It exits with 1 if there is no value that a read could use.`,
+		Example: `  corral inspect users 42 --redis redis://localhost:6379
+  corral inspect users 42 --json
+  corral inspect thumbnails cat.png --raw > cat.png`,
+		Args: arguments(2),
+	}
+	redis, asJSON := connectionFlags(cmd), jsonFlag(cmd)
+	raw := cmd.Flags().Bool("raw", false, "write only the value's bytes, uncompressed, to a file or pipe")
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		out := cmd.OutOrStdout()
+		if _, _, terminal := terminalSize(out); *raw && (terminal || *asJSON) {
+			return errors.New("--raw escapes nothing; send it to a file or a pipe, without --json")
+		}
+		return redis.with(cmd.Context(), func(c *console.Console) error {
+			key, err := c.Inspect(cmd.Context(), args[0], args[1])
+			switch {
+			case err != nil:
+			case *asJSON:
+				err = printJSONLine(out, key)
+			case !*raw:
+				_, err = io.WriteString(coloured(out), describeKey(key))
+			case key.Entry != nil:
+				_, err = out.Write(key.Entry.Bytes)
+			}
+			if err != nil || key.Usable() {
+				return err
+			}
+			if *raw {
+				fmt.Fprintln(cmd.ErrOrStderr(), "corral: the key is", key.State)
+			}
+			if key.Size == 0 {
+				warnOfUnknownCache(cmd, c, key.Cache)
+			}
+			return errFinding
+		})
+	}
+	return cmd
+}
+
+func describeKey(k console.Key) string {
+	var out strings.Builder
+	field := func(name, format string, args ...any) {
+		fmt.Fprintf(&out, "%s%s\n", inFaint(fmt.Sprintf("%-9s", name)), fmt.Sprintf(format, args...))
+	}
+	field("key", "%s", quotedIfOdd(k.RedisKey))
+	field("state", "%s", describeState(k))
+	if e := k.Entry; e != nil {
+		field("stored", "%s ago, at %s, by %s", inMS(e.AgeMS), e.StoredAt.Format("2006-01-02 15:04:05 MST"), nodeName(e.StoredBy))
+		life := "TTL " + inMS(e.TTLMS)
+		if e.StaleWhileRevalidateMS > 0 {
+			life += ", StaleWhileRevalidate " + inMS(e.StaleWhileRevalidateMS)
+		}
+		if e.StaleIfErrorMS > 0 {
+			life += ", StaleIfError " + inMS(e.StaleIfErrorMS)
+		}
+		if k.RedisTTL >= 0 {
+			life += "; leaves Redis in " + inMS(k.RedisTTL)
+		}
+		field("life", "%s", life)
+		if e.LoadMS > 0 {
+			field("load", "took %s", inMS(e.LoadMS))
+		}
+		if e.Version != "" {
+			field("version", "%s", quotedIfOdd(e.Version))
+		}
+		field("tags", "%s", describeTags(e.Tags))
+		size := fmt.Sprintf("%s in Redis", human.Bytes(float64(k.Size)))
+		if e.Encoding != console.NotFound {
+			size += fmt.Sprintf("; the value is %s (%s)", human.Bytes(float64(e.Size)), strings.TrimSuffix(e.Encoding+", "+e.Compression, ", none"))
+		}
+		field("size", "%s", size)
+	} else if k.State == console.Unreadable && k.Size > 0 {
+		field("size", "%s in Redis", human.Bytes(float64(k.Size)))
+	}
+	field("lease", "%s", describeLease(k.Lease))
+	if k.HoldOffMS > 0 {
+		field("failures", "%d in a row; nobody loads it for %s", k.Failures, inMS(k.HoldOffMS))
+	} else if k.Failures > 0 {
+		field("failures", "%d in a row", k.Failures)
+	}
+	if k.Entry != nil {
+		field("value", "%s", strings.ReplaceAll(describeValue(k.Entry.Value), "\n", "\n         "))
+	}
+	return out.String()
+}
+
+func inMS(ms int64) string { return human.Duration(time.Duration(ms) * time.Millisecond) }
+
+func nodeName(id string) string { return printable(cmp.Or(id, "a node that is no longer registered")) }
+
+func describeState(k console.Key) string {
+	switch e := k.Entry; k.State {
+	case console.Fresh:
+		return inGreen("fresh") + " for another " + inMS(e.TTLMS-e.AgeMS)
+	case console.Stale:
+		return inYellow("stale") + " for " + inMS(e.AgeMS-e.TTLMS) + ": a read gets it at once, and starts a refresh"
+	case console.StaleIfError:
+		return inYellow("stale") + " for " + inMS(e.AgeMS-e.TTLMS) + ": a read gets it only if the load fails"
+	case console.Expired:
+		return inRed("expired") + " " + inMS(e.AgeMS-e.TTLMS) + " ago: a read loads"
+	}
+	return inRed(string(k.State)) + ": " + printable(cmp.Or(k.Reason, "Redis has no value"))
+}
+
+func describeTags(tags []console.Tag) string {
+	var names []string
+	for _, tag := range tags {
+		name := quotedIfOdd(tag.Name)
+		if tag.Invalidated {
+			name += inRed(" (invalidated)")
+		}
+		names = append(names, name)
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
+}
+
+func describeLease(l *console.Lease) string {
+	if l == nil {
+		return "free"
+	}
+	if l.LeftMS <= 0 {
+		return fmt.Sprintf("lapsed %s ago; it was held by %s", inMS(-l.LeftMS), nodeName(l.Holder))
+	}
+	doing := "loading"
+	if l.Writer {
+		doing = "writing"
+	}
+	text := fmt.Sprintf("%s by %s, %s; lapses in %s unless renewed", inYellow("held"), nodeName(l.Holder), doing, inMS(l.LeftMS))
+	if l.Waiters {
+		text += "; others wait"
+	}
+	return text
+}
+
+// describeValue shows the start of a value, with nothing in it that a terminal acts on.
+func describeValue(v console.Value) string {
+	const textShown, bytesShown = 2048, 256
+	var text string
+	switch {
+	case v.Encoding == console.NotFound:
+		return "not found: the origin has no such key, and that is remembered"
+	case v.Binary != nil:
+		if text = strings.TrimSpace(hex.Dump(v.Binary[:min(len(v.Binary), bytesShown)])); len(v.Binary) <= bytesShown {
+			return text
+		}
+	case v.JSON != nil && len(v.JSON) <= textShown:
+		var indented bytes.Buffer
+		_ = json.Indent(&indented, bytes.TrimSpace(v.JSON), "", "  ") // it is valid
+		return escapeInJSON(indented.String())
+	default:
+		whole := string(v.JSON)
+		if v.Text != nil {
+			whole = *v.Text
+		}
+		if text = printable(whole[:min(len(whole), textShown)]); len(whole) <= textShown {
+			return text
+		}
+	}
+	return text + "\n" + inFaint("… --raw or --json gives all of it")
+}

@@ -1,0 +1,65 @@
+// Package console is what an operator does to a fleet from outside: watch it, look
+// at a key, invalidate. Only Invalidate writes to Redis or joins the fleet.
+package console
+
+import (
+	"context"
+	"time"
+
+	"github.com/corralcache/corral/internal/node"
+	"github.com/corralcache/corral/internal/redisconn"
+	"github.com/corralcache/corral/internal/store"
+	"github.com/corralcache/corral/redisstore"
+)
+
+// Driver is the Redis store's driver, with what it offers beyond the contract.
+type Driver interface {
+	store.Driver
+
+	Client() *redisconn.Client
+	KeyName(cache, key string) string
+	BusName() string
+	// Census reads the roster and the reports in one step, so that each report is
+	// dated by the end of the registration that came with it.
+	Census(ctx context.Context, found func(node string, until time.Time, report []byte)) error
+	// PeekStamp is Stamps without making a record. If the counter is lost, the
+	// stamp is the highest there can be.
+	PeekStamp(ctx context.Context, tag string) (uint64, error)
+	// Matching lists what DeleteMatching would remove.
+	Matching(ctx context.Context, cache, pattern string, found func(cache, key string)) error
+}
+
+// Console is a store that no cache uses. Its node stays asleep until Invalidate.
+type Console struct {
+	Driver Driver
+	node   *node.Node
+}
+
+// Open returns once a server has said where the keys are. One dead shard of a
+// Cluster does not keep it from the others.
+func Open(ctx context.Context, url string, options ...redisstore.Option) (*Console, error) {
+	s, err := redisstore.Open(url, options...)
+	if err != nil {
+		return nil, err
+	}
+	n := node.Of(s)
+	c := &Console{Driver: n.Driver().(Driver), node: n}
+	if _, err := c.Driver.Client().Sharded(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close ends the connections. What is still owed to Redis was reported by Invalidate.
+func (c *Console) Close() { _ = c.node.Close() }
+
+// Size is the number of keys in the database, or zero if the user may not know.
+func (c *Console) Size(ctx context.Context) (keys int) {
+	primaries, _ := c.Driver.Client().Primaries(ctx)
+	for _, primary := range primaries {
+		n, _ := primary.Do(ctx, "DBSIZE").AsInt64()
+		keys += int(n)
+	}
+	return keys
+}

@@ -1,0 +1,69 @@
+package console
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/corralcache/corral"
+	"github.com/corralcache/corral/internal/node"
+)
+
+// Fleet is the last heartbeat of each node, by its ID.
+type Fleet map[string]Heartbeat
+
+// Heartbeat is what a node last said.
+type Heartbeat struct {
+	Until      time.Time // when its registration lapses: a fixed time after the heartbeat
+	Caches     []corral.Stats
+	Unreadable bool // the report is damaged, or in another release's format
+}
+
+// Fleet reads the heartbeats. A node without a cache, such as another console, is left out.
+func (c *Console) Fleet(ctx context.Context) (Fleet, error) {
+	fleet := Fleet{}
+	err := c.Driver.Census(ctx, func(id string, until time.Time, raw []byte) {
+		var report node.Report[corral.Stats]
+		if json.Unmarshal(raw, &report) != nil || report.Version != node.ReportVersion {
+			fleet[id] = Heartbeat{Until: until, Unreadable: true}
+		} else if len(report.Caches) > 0 {
+			fleet[id] = Heartbeat{Until: until, Caches: report.Caches}
+		}
+	})
+	return fleet, err
+}
+
+// Caches says how many nodes have each cache.
+func (f Fleet) Caches() map[string]int {
+	nodes := map[string]int{}
+	for _, beat := range f {
+		for name := range beat.usage() {
+			nodes[name]++
+		}
+	}
+	return nodes
+}
+
+// issuer names the node that made a token, or returns "" if it has left.
+func (f Fleet) issuer(token uint64) string {
+	for _, id := range slices.Sorted(maps.Keys(f)) {
+		if node.Issued(id, token) {
+			return id
+		}
+	}
+	return ""
+}
+
+// usage joins the node's caches of one name.
+func (h Heartbeat) usage() map[string]Usage {
+	byName := map[string]Usage{}
+	for _, stats := range h.Caches {
+		u := byName[stats.Name]
+		u.add(usageOf(stats))
+		u.Total.StoreErrors = float64(stats.StoreErrors) // the node's, repeated by each cache
+		byName[stats.Name] = u
+	}
+	return byName
+}

@@ -1,0 +1,92 @@
+package console
+
+import "github.com/corralcache/corral"
+
+// Usage is the figures of one cache, on one node or summed over the fleet.
+type Usage struct {
+	Cache     string `json:"cache"`
+	Nodes     int    `json:"nodes"`
+	PerSecond Counts `json:"per_second"`
+	Total     Counts `json:"total"` // since each node started
+
+	Waiting       int   `json:"waiting"`
+	Loading       int   `json:"loading"`
+	Queued        int   `json:"queued"`
+	Backlog       int   `json:"backlog"`
+	MemoryEntries int   `json:"memory_entries"`
+	MemoryBytes   int64 `json:"memory_bytes"`
+}
+
+// Counts are counters of corral.Stats, or their rates.
+type Counts struct {
+	Reads       float64 `json:"reads"` // the sum of the next four
+	MemoryHits  float64 `json:"memory_hits"`
+	StoreHits   float64 `json:"store_hits"`
+	Stale       float64 `json:"stale"`
+	Misses      float64 `json:"misses"`
+	Coalesced   float64 `json:"coalesced"`
+	Loads       float64 `json:"loads"`
+	LoadsFailed float64 `json:"loads_failed"`
+	Shed        float64 `json:"shed"`
+	StoreErrors float64 `json:"store_errors"`
+}
+
+// Hits are the reads that got a fresh value from either level.
+func (c Counts) Hits() float64 { return c.MemoryHits + c.StoreHits }
+
+func (c *Counts) fields() []*float64 {
+	return []*float64{&c.Reads, &c.MemoryHits, &c.StoreHits, &c.Stale, &c.Misses,
+		&c.Coalesced, &c.Loads, &c.LoadsFailed, &c.Shed, &c.StoreErrors}
+}
+
+func (c *Counts) add(other Counts) {
+	more := other.fields()
+	for i, field := range c.fields() {
+		*field += *more[i]
+	}
+}
+
+// rateSince takes a counter that fell for one that was started again.
+func (c Counts) rateSince(earlier Counts, seconds float64) Counts {
+	before := earlier.fields()
+	for i, field := range c.fields() {
+		if *field >= *before[i] {
+			*field -= *before[i]
+		}
+		*field /= seconds
+	}
+	return c
+}
+
+func usageOf(s corral.Stats) Usage {
+	stale := s.StaleWhileRevalidating + s.StaleOnError + s.StaleOnTimeout + s.StaleOnOverload
+	return Usage{
+		Cache: s.Name,
+		Total: Counts{
+			Reads:       float64(s.MemoryHits + s.StoreHits + stale + s.Misses),
+			MemoryHits:  float64(s.MemoryHits),
+			StoreHits:   float64(s.StoreHits),
+			Stale:       float64(stale),
+			Misses:      float64(s.Misses),
+			Coalesced:   float64(s.Coalesced),
+			Loads:       float64(s.LoadsSucceeded + s.LoadsNotFound + s.LoadsFailed),
+			LoadsFailed: float64(s.LoadsFailed),
+			Shed:        float64(s.Shed),
+		},
+		Waiting: s.Waiting, Loading: s.Loading, Queued: s.Queued, Backlog: s.Backlog,
+		MemoryEntries: s.MemoryEntries, MemoryBytes: s.MemoryBytes,
+	}
+}
+
+func (u *Usage) add(other Usage) {
+	u.Cache = other.Cache
+	u.Nodes += other.Nodes
+	u.PerSecond.add(other.PerSecond)
+	u.Total.add(other.Total)
+	u.Waiting += other.Waiting
+	u.Loading += other.Loading
+	u.Queued += other.Queued
+	u.Backlog = max(u.Backlog, other.Backlog) // each node reports the fleet's
+	u.MemoryEntries += other.MemoryEntries
+	u.MemoryBytes += other.MemoryBytes
+}

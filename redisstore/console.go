@@ -1,0 +1,61 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/corralcache/corral/internal/redisconn"
+)
+
+// The methods of this file are console.Driver, for the command line. None writes.
+
+var censusScript = script(readOnly, "clock", "census")
+
+func (d *driver) Client() *redisconn.Client { return d.redis }
+
+func (d *driver) KeyName(cache, key string) string { return d.keys.value(cache, key) }
+
+func (d *driver) BusName() string { return d.keys.bus }
+
+func (d *driver) Census(ctx context.Context, found func(node string, until time.Time, report []byte)) error {
+	nodes, err := d.redis.Do(ctx, censusScript.Call([]string{d.keys.roster(), d.keys.reports()})).ToArray()
+	for _, n := range nodes {
+		fields, _ := n.ToArray()
+		node, _ := fields[0].ToString()
+		report, _ := fields[2].AsBytes()
+		found(node, time.UnixMilli(number(fields[1])), report)
+	}
+	return err
+}
+
+// PeekStamp looks where stamps.lua does, and in its order.
+func (d *driver) PeekStamp(ctx context.Context, tag string) (uint64, error) {
+	results := d.redis.Pipeline(ctx, []redisconn.Command{
+		redisconn.Keyed("GET", d.keys.record(tag)),
+		redisconn.Keyed("ZSCORE", d.keys.counter(), "="+tag),
+		redisconn.Keyed("ZSCORE", d.keys.counter(), "!floor"),
+	})
+	record := reply(results[0].AsBytes())
+	if stamp, err := strconv.ParseUint(string(record.Raw), 10, 64); err == nil || record.Err != nil {
+		return stamp, record.Err
+	}
+	for _, result := range results[1:] {
+		if stamp, err := result.AsFloat64(); err != rueidis.Nil {
+			return uint64(stamp), err
+		}
+	}
+	return math.MaxUint64, nil
+}
+
+func (d *driver) Matching(ctx context.Context, cache, pattern string, found func(cache, key string)) error {
+	primaries, err := d.redis.Primaries(ctx)
+	s := sweep{driver: d, cache: cache, pattern: pattern, instead: found}
+	s.scan(ctx, primaries)
+	return cmp.Or(err, errors.Unwrap(s.failure)) // without the warning that keys are left
+}
