@@ -169,13 +169,15 @@ func (f *Filter) nextAddition() (add store.Addition, last uint64, complete bool)
 	m := &f.member
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	n := min(len(m.unsent), store.MaxAdds)
-	if n > 0 {
+	n, void := min(len(m.unsent), store.MaxAdds), m.dropped > m.stored
+	// Joining counts too. A store that has forgotten this node has forgotten others,
+	// and the Lag after the Void gives them time to come back.
+	if n > 0 || void || m.serial == 0 {
 		m.serial++
 	}
 	add = store.Addition{
 		Member: m.name, Hashes: m.unsent[:n], Serial: m.serial, Confirmed: m.confirmed,
-		Void: m.dropped > m.stored, Draft: m.draft.Load(),
+		Void: void, Draft: m.draft.Load(),
 	}
 	// A call that fails may still arrive. If each try promised more, every Add of an
 	// outage would have a Lease to wait.

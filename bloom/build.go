@@ -22,7 +22,7 @@ const (
 )
 
 var (
-	errTaken = errors.New("another build came first")
+	errTaken = errors.New("the draft is another build's, or nobody's")
 	errLost  = errors.New("the store lost the unfinished filter, or keys that were added to it")
 )
 
@@ -139,6 +139,12 @@ func (f *Filter) build(ctx context.Context, id, replaces uint64) error {
 
 	if err := sleep(ctx, f.options.Lag-max(state.Now.Sub(state.LastAdd), 0)); err != nil {
 		return err
+	}
+	// After a loss each node voids the filter as it comes back, and this draft with it.
+	if now, err := f.flush(); err != nil {
+		return err
+	} else if now.Draft != id {
+		return errTaken
 	}
 	bits, err := f.list(ctx)
 	if err != nil {

@@ -62,6 +62,26 @@ func Example() {
 	// Edsger <nil>
 }
 
+func ExampleFilter_Stats() {
+	ctx := context.Background()
+	filter, err := bloom.New(bloom.Options{Name: "orders", Capacity: 10_000, Keys: func(context.Context) iter.Seq2[string, error] {
+		return func(yield func(string, error) bool) {
+			for id := 0; id < 20_000 && yield(fmt.Sprint(id), nil); id++ {
+			}
+		}
+	}})
+	check(err)
+	defer filter.Close()
+	check(filter.Wait(ctx))
+
+	stats, err := filter.Stats(ctx)
+	check(err)
+	if stats.FalsePositiveRate > 0.02 {
+		fmt.Printf("about %d thousand keys: raise Capacity\n", (stats.Keys+500)/1000)
+	}
+	// Output: about 20 thousand keys: raise Capacity
+}
+
 func check(err error) {
 	if err != nil {
 		log.Fatal(err)

@@ -53,8 +53,8 @@ type Addition struct {
 	// Until is when the promise runs out. It never moves back, and a new member's is
 	// at least the present.
 	Until time.Time
-	// Serial grows with each Addition that has hashes; the list keeps the highest. If
-	// that is below Confirmed, the store has lost keys, and the Addition counts as Void.
+	// Serial grows with each Addition that must not be lost; the list keeps the highest.
+	// If that is below Confirmed, one was, and this Addition counts as Void.
 	Serial, Confirmed uint64
 	// Void removes both bitmaps.
 	Void bool
