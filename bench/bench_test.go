@@ -50,6 +50,22 @@ func TestWorkOfAnotherKindIsRefused(t *testing.T) {
 	}
 }
 
+func TestTheDocumentHasAPlaceForEachTable(t *testing.T) {
+	page, err := os.ReadFile("../docs/performance.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	tables := newReport(settings{}).summary()
+	for _, f := range families() {
+		tables = append(tables, &table{name: f.name})
+	}
+	for _, table := range tables {
+		if !strings.Contains(string(page), "<!-- "+table.name+" -->") {
+			t.Errorf("no place for %s", table.name)
+		}
+	}
+}
+
 func TestValuesHaveTheirSize(t *testing.T) {
 	for _, s := range []size{small, medium, large} {
 		if got := len(encode(newOrigin(s.bytes).value(firstID + 999_999))); got != s.bytes {

@@ -136,3 +136,19 @@ var (
 	corralDefault  = corralWith("corral", options{})
 	corralNoMemory = corralWith("corral, LocalTTL off", options{LocalTTL: corral.Off})
 )
+
+// openFleet returns a cache on each of so many nodes, once all are on the bus.
+func openFleet(s *scope, r *testserver.Redis, nodes int) []*cache {
+	caches := make([]*cache, nodes)
+	for i := range caches {
+		caches[i] = openCache(s, options{Store: openStore(s, r)})
+	}
+	awaitBus(s, caches...)
+	return caches
+}
+
+func awaitBus(s *scope, caches ...*cache) {
+	for _, c := range caches {
+		testserver.Eventually(s, "a node to hear the bus", func() bool { return !c.Stats().BusDown })
+	}
+}

@@ -31,7 +31,8 @@ type row struct {
 
 func families() []family {
 	return []family{
-		memoryHits(), redisHits(), misses(), batches(),
+		memoryHits(), redisHits(), misses(), batches(), mixed(), footprint(), growth(),
+		following(), syncs(), scans(), breaker(), traffic(), estimate(), behaviour(),
 	}
 }
 
@@ -63,7 +64,7 @@ func run(args []string, out, log io.Writer) error {
 	flags.SetOutput(log)
 	flags.Usage = func() { fmt.Fprint(log, usage, "\n"); flags.PrintDefaults() }
 	flags.IntVar(&s.rounds, "rounds", 7, "how often each contender runs")
-	flags.DurationVar(&s.duration, "duration", 150*time.Millisecond, "the length of one run")
+	flags.DurationVar(&s.duration, "duration", 120*time.Millisecond, "the length of one run")
 	flags.IntVar(&s.shrink, "shrink", 1, "divide the numbers of keys and samples by this, to try a row out")
 	flags.Func("peers", "race only the peers that match this `regexp`", func(text string) (err error) {
 		s.peers, err = regexp.Compile(text)

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+)
+
+func growth() family {
+	f := family{name: "growth", header: []string{"Row", "From", "Time", "To", "Time", "Growth"}}
+	// add races the same work at n and at ten times n.
+	add := func(name, unit string, n int, work func(t *trial, n int) contender) {
+		f.rows = append(f.rows, row{name, func(t *trial) {
+			to, from := work(t, 10*n), work(t, n)
+			to.name, from.name, to.peer, from.peer = fmt.Sprint(10*n, " ", unit), fmt.Sprint(n, " ", unit), false, false
+			r := t.race(to, from)
+			t.table.add(t.row, from.name, duration(median(r[1].nanos)), to.name, duration(median(r[0].nanos)),
+				ratios(r[0].nanos, r[1].nanos).String())
+		}})
+	}
+	// addReads has a row for each of the three levels that can answer.
+	addReads := func(name, unit string, n int, at func(n int) (size, int)) {
+		add(name+"/memory-hit", unit, n, func(t *trial, n int) contender {
+			size, callers := at(n)
+			return memoryWork{size: size, callers: callers}.of(t, corralDefault)
+		})
+		for _, level := range []string{"redis-hit", "miss"} {
+			add(name+"/"+level, unit, n, func(t *trial, n int) contender {
+				size, callers := at(n)
+				return redisWork{size: size, callers: callers, miss: level == "miss"}.of(t, corralDefault)
+			})
+		}
+	}
+
+	withKeys := func(n int) size { return size{bytes: small.bytes, keys: n} }
+	add("keys/memory-hit", "keys", small.keys, func(t *trial, n int) contender {
+		return memoryWork{size: withKeys(n), callers: 1}.of(t, corralDefault)
+	})
+	add("keys/otter", "keys", small.keys, func(t *trial, n int) contender {
+		return memoryWork{size: withKeys(n), callers: 1}.of(t, otterPeer)
+	})
+	add("keys/redis-hit", "keys", small.keys, func(t *trial, n int) contender {
+		return redisWork{size: withKeys(n), callers: 64}.of(t, corralDefault)
+	})
+	addReads("callers", "callers", 64, func(n int) (size, int) { return small, n })
+	addReads("size", "bytes", medium.bytes, func(n int) (size, int) { return size{bytes: n, keys: large.keys}, 64 })
+	for _, level := range []string{"redis-hit", "miss"} {
+		add("nodes/"+level, "nodes", 20, func(t *trial, n int) contender {
+			return redisWork{size: small, callers: 64, miss: level == "miss", idle: n - 1}.of(t, corralDefault)
+		})
+	}
+	add("nodes/delete", "nodes", 20, func(t *trial, n int) contender {
+		return fleetWork(t, n, func(c *cache) error { return c.Delete(context.Background(), "1000000") })
+	})
+	return f
+}
+
+// fleetWork is one caller who repeats a call on one of several nodes.
+func fleetWork(t *trial, nodes int, call func(*cache) error) contender {
+	return contender{name: fmt.Sprint(nodes, " nodes"), start: func() runner {
+		c := openFleet(t.scope, t.startRedis(), nodes)[0]
+		return func() (sample, error) {
+			did, err := t.time(loop{callers: 1, ops: math.MaxInt, limit: t.duration, op: func(int) error { return call(c) }})
+			t.must(c.Sync(context.Background())) // so that no message is left for the next contender's turn
+			return did.sample(), err
+		}
+	}}
+}
