@@ -69,6 +69,7 @@ func New[V any](options Options[V]) (*Cache[V], error) {
 	parts := extend.Of[V](c)
 	parts.Name, parts.Node, parts.Codec, parts.MaxValueBytes = o.Name, c.node, c.codec, o.MaxValueBytes
 	parts.CheckKey, parts.AddToFilter = c.checkKey, c.addToFilter
+	parts.Logger, parts.Clone = o.Logger, func(value V) V { return c.clone(&item[V]{value: value}) }
 
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.member = &node.Member{

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"crypto/rand"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,7 +37,7 @@ func runContract(t *testing.T, url string, primaries ...*testserver.Redis) {
 		test(t, h)
 		for _, r := range primaries {
 			for _, key := range r.Keys(h.keys.own + "*") {
-				if ttl, _ := r.Try("PTTL", key).AsInt64(); ttl == -1 {
+				if ttl, _ := r.Try("PTTL", key).AsInt64(); ttl == -1 && !strings.Contains(key, ":behind:") {
 					t.Errorf("%q never expires", key)
 				}
 			}

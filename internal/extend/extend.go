@@ -4,6 +4,7 @@ package extend
 
 import (
 	"context"
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/corralcache/corral/internal/codec"
@@ -24,6 +25,9 @@ type Parts[V any] struct {
 	Node          *node.Node
 	Codec         *codec.Set[V] // its Check has passed only if the node is Shared
 	MaxValueBytes int
+	Logger        *slog.Logger
+	// Clone copies a value if the cache has been told how, and otherwise returns it.
+	Clone func(V) V
 	// CheckKey refuses a key that is too long, and any key once the cache is closed.
 	CheckKey func(key string) error
 	// AddToFilter tells the cache's filter, if it has one, of keys that now exist.
@@ -40,6 +44,8 @@ type Overlay[V any] struct {
 	Load func(ctx context.Context, keys []string, origin func(ctx context.Context, keys []string) []Answer[V]) []Answer[V]
 	// Backlog is the last known number of such writes. It does no I/O.
 	Backlog func() int
+	// Retired lets another overlay take its place.
+	Retired atomic.Bool
 }
 
 // Answer is the result of loading one key.

@@ -35,6 +35,9 @@ type Server struct {
 	nodes     expiring[string, []byte]
 	groups    expiring[string, map[string]time.Time]
 	lines     expiring[string, []place]
+
+	queues      map[string]*queue
+	latestWrite int64 // the highest ID of all queues so far
 }
 
 // NewServer returns an empty store.

@@ -46,6 +46,7 @@ type Driver interface {
 	Bitmaps
 	Bus
 	Fleet
+	WriteQueue
 
 	// Close ends the connection. It is called once, after Listen has returned.
 	Close() error

@@ -1,0 +1,186 @@
+package memdriver
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/corralcache/corral/internal/store"
+)
+
+// receiptLife is how long a parcel can be repeated.
+const receiptLife = 10 * time.Minute
+
+// queue is one cache's part of store.WriteQueue.
+type queue struct {
+	keys     map[string]*queuedKey
+	ready    keyLine // by since
+	taken    keyLine // by due
+	backlog  keyLine // by the lowest ID
+	writes   int
+	latest   int64
+	flushes  int // steps in which a write was flushed
+	dead     []store.DeadLetter
+	receipts expiring[uint64, receipt]
+}
+
+type receipt struct {
+	serial     uint64
+	admissions []store.Admission
+}
+
+// queuedKey lasts while the key has a write or a dead letter.
+type queuedKey struct {
+	key          string
+	sealed, open store.QueuedWrite
+	since        int64 // the ID that open first had
+	base         *store.Payload
+	barrier      int64 // the ID of the last OpSet or OpDelete appended
+	dead         int
+	attempts
+}
+
+// attempts belong to the sealed write.
+type attempts struct {
+	token       uint64
+	due         time.Time
+	takes       int
+	record      store.Record
+	failed      time.Time
+	flushesThen int
+}
+
+func (c *Conn) inQueue(ctx context.Context, cache string, f func(q *queue, now time.Time, full bool)) error {
+	return c.step(ctx, func(s *Server, now time.Time) {
+		if s.queues == nil {
+			s.queues = map[string]*queue{}
+		}
+		q := s.queues[cache]
+		if q == nil {
+			// A real clock outruns the IDs of a lost queue. That of synctest may stand still.
+			q = &queue{keys: map[string]*queuedKey{}, latest: s.latestWrite}
+			s.queues[cache] = q
+		}
+		q.receipts.expire(now)
+		f(q, now, s.full)
+		s.latestWrite = max(s.latestWrite, q.latest)
+	})
+}
+
+func (q *queue) nextID(now time.Time) int64 {
+	q.latest = max(q.latest+1, now.UnixMicro())
+	return q.latest
+}
+
+// file puts a key that has changed in the lines where it now belongs.
+func (q *queue) file(k *queuedKey) {
+	sealed, open := k.sealed.ID != 0, k.open.ID != 0
+	q.ready.place(k, open && !sealed, k.since)
+	q.taken.place(k, sealed, k.due.UnixMicro())
+	q.backlog.place(k, sealed || open, cmp.Or(k.sealed.ID, k.open.ID))
+	if q.keys[k.key] = k; !sealed && !open && k.dead == 0 {
+		delete(q.keys, k.key)
+	}
+}
+
+func (q *queue) status() store.QueueStatus {
+	status := store.QueueStatus{Backlog: q.writes, DeadLetters: len(q.dead), Ready: q.ready.Len(), Latest: q.latest}
+	if q.backlog.Len() > 0 {
+		status.Oldest = q.backlog.places[0].score
+	}
+	return status
+}
+
+// absorb reports false if the sum of the deltas is too large.
+func (q *queue) absorb(k *queuedKey, write store.QueuedWrite, now time.Time) bool {
+	if k.open.ID != 0 && write.Op == store.OpIncrement {
+		sum := k.open.Delta + write.Delta
+		if max(sum, -sum) > store.MaxDelta {
+			return false
+		}
+		k.open.Delta = sum
+		return true
+	}
+	write.ID, write.Value.Bytes = q.nextID(now), slices.Clone(write.Value.Bytes)
+	if k.open.ID == 0 {
+		k.since = write.ID
+		q.writes++
+	}
+	if k.open = write; write.Op != store.OpIncrement {
+		k.base = nil
+	}
+	q.file(k)
+	return true
+}
+
+// CheckQueue implements store.WriteQueue.
+func (c *Conn) CheckQueue(ctx context.Context, _ string) (string, error) { return "", c.usable(ctx) }
+
+// Append implements store.WriteQueue.
+func (c *Conn) Append(ctx context.Context, cache string, parcel store.Parcel) (admissions []store.Admission, status store.QueueStatus, err error) {
+	var refusal error
+	err = c.inQueue(ctx, cache, func(q *queue, now time.Time, full bool) {
+		defer func() { status = q.status() }()
+		if last, _, ok := q.receipts.get(parcel.Sender); ok && last.serial >= parcel.Serial {
+			admissions = slices.Clone(last.admissions)
+			return
+		}
+		if full {
+			refusal = store.ErrRefused
+			return
+		}
+		for _, write := range parcel.Writes {
+			k, admission := q.keys[write.Key], store.Queued
+			if k == nil {
+				k = &queuedKey{key: write.Key}
+			}
+			if k.open.ID == 0 && q.writes+len(q.dead) >= parcel.MaxBacklog {
+				admission = store.BacklogFull
+			} else if !q.absorb(k, write, now) {
+				admission = store.DeltaTooLarge
+			} else if write.Op != store.OpIncrement {
+				k.barrier = k.open.ID
+			}
+			admissions = append(admissions, admission)
+		}
+		q.receipts.set(parcel.Sender, receipt{parcel.Serial, slices.Clone(admissions)}, now.Add(receiptLife))
+	})
+	return admissions, status, cmp.Or(err, refusal)
+}
+
+// Pending implements store.WriteQueue.
+func (c *Conn) Pending(ctx context.Context, cache string, probes []store.Probe) (pending []store.Pending, err error) {
+	err = c.inQueue(ctx, cache, func(q *queue, now time.Time, full bool) {
+		pending = make([]store.Pending, len(probes))
+		for i, probe := range probes {
+			k := q.keys[probe.Key]
+			if k == nil {
+				continue
+			}
+			if !full && k.sealed.ID == 0 && k.open.Op == store.OpIncrement && k.open.ID == probe.NoteFor {
+				base := detached(probe.Base)
+				k.base = &base
+			}
+			p := &pending[i]
+			p.Sealed, p.Open, p.Takes = copyOf(k.sealed), copyOf(k.open), k.takes
+			p.Leased = k.token != 0 && now.Before(k.due.Add(store.Lease))
+			if k.base != nil {
+				base := detached(*k.base)
+				p.Base = &base
+			}
+		}
+	})
+	return pending, err
+}
+
+// detached keeps callers from changing the queue's bytes, as a network would.
+func detached(p store.Payload) store.Payload {
+	p.Bytes = slices.Clone(p.Bytes)
+	return p
+}
+
+func copyOf(write store.QueuedWrite) store.QueuedWrite {
+	write.Value = detached(write.Value)
+	return write
+}

@@ -1,0 +1,142 @@
+package memdriver
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/corralcache/corral/internal/store"
+)
+
+// Take implements store.WriteQueue.
+func (c *Conn) Take(ctx context.Context, cache string, order store.Order) (batch store.Batch, err error) {
+	err = c.inQueue(ctx, cache, func(q *queue, now time.Time, _ bool) {
+		retryIn, readyIn := store.Lease, store.Lease
+		if order.RetryLimit > 0 && q.taken.Len() > 0 {
+			retryIn = q.taken.places[0].due.Sub(now)
+		}
+		if order.Limit > 0 && q.ready.Len() > 0 {
+			if readyIn = 0; q.ready.Len() < order.Limit && order.Delay > 0 {
+				readyIn = time.UnixMicro(q.ready.places[0].score).Add(order.Delay).Sub(now)
+			}
+		}
+		switch {
+		case retryIn <= 0:
+			batch.Writes, batch.Retried = q.lease(&q.taken, order.RetryLimit, order.Token, now), true
+		case readyIn <= 0:
+			batch.Writes = q.lease(&q.ready, order.Limit, order.Token, now)
+		default:
+			batch.Wait = min(retryIn, readyIn, store.Lease)
+		}
+		batch.Status = q.status()
+	})
+	return batch, err
+}
+
+func (q *queue) lease(from *keyLine, limit int, token uint64, now time.Time) (writes []store.Taken) {
+	for bytes := 0; from.Len() > 0 && len(writes) < limit && bytes < store.BatchBytes; {
+		k := from.places[0].queuedKey
+		if k.due.After(now) || k.record.Failures > 0 && len(writes) > 0 {
+			break
+		}
+		if k.record.Failures > 0 {
+			limit = 1
+		}
+		if k.sealed.ID == 0 || k.open.ID != 0 && k.open.Op != store.OpIncrement {
+			if k.sealed.ID != 0 {
+				q.writes--
+			}
+			k.sealed, k.open = k.open, store.QueuedWrite{}
+		}
+		k.token, k.due = token, now.Add(store.Lease)
+		k.takes++
+		q.file(k)
+		taken := store.Taken{QueuedWrite: copyOf(k.sealed), Record: k.record}
+		if !k.failed.IsZero() {
+			taken.Failing, taken.Passed = now.Sub(k.failed), q.flushes > k.flushesThen
+		}
+		writes, bytes = append(writes, taken), bytes+len(taken.Value.Bytes)
+	}
+	return writes
+}
+
+// Settle implements store.WriteQueue.
+func (c *Conn) Settle(ctx context.Context, cache string, token uint64, settlements []store.Settlement) (held int, err error) {
+	err = c.inQueue(ctx, cache, func(q *queue, now time.Time, _ bool) {
+		before := q.flushes
+		for _, s := range settlements {
+			k := q.keys[s.Key]
+			if k == nil || k.token != token {
+				continue
+			}
+			held++
+			switch s.Fate {
+			case store.Extend:
+				k.due = now.Add(store.Lease)
+			case store.Retry:
+				if k.token, k.record, k.due = 0, s.Record, now.Add(s.After); s.After == 0 {
+					k.due = time.Unix(0, 0)
+				}
+				if k.failed.IsZero() {
+					k.failed, k.flushesThen = now, before
+				}
+			case store.Bury:
+				q.dead = append(q.dead, store.DeadLetter{ID: q.nextID(now), Write: k.sealed, Reason: s.Reason})
+				k.dead++
+				q.remove(k)
+			case store.Flushed:
+				q.flushes = before + 1
+				q.remove(k)
+			}
+			q.file(k)
+		}
+	})
+	return held, err
+}
+
+func (q *queue) remove(k *queuedKey) {
+	k.sealed, k.attempts, k.base = store.QueuedWrite{}, attempts{}, nil
+	q.writes--
+}
+
+func (q *queue) findDead(id int64) (int, bool) {
+	return slices.BinarySearchFunc(q.dead, id, func(d store.DeadLetter, id int64) int { return cmp.Compare(d.ID, id) })
+}
+
+// DeadLetters implements store.WriteQueue.
+func (c *Conn) DeadLetters(ctx context.Context, cache string, after int64) (letters []store.DeadLetter, err error) {
+	const page = 100
+	err = c.inQueue(ctx, cache, func(q *queue, _ time.Time, _ bool) {
+		from, _ := q.findDead(after + 1)
+		for _, letter := range q.dead[from:min(from+page, len(q.dead))] {
+			letter.Write, letter.Outdated = copyOf(letter.Write), letter.Write.ID < q.keys[letter.Write.Key].barrier
+			letters = append(letters, letter)
+		}
+	})
+	return letters, err
+}
+
+// Exhume implements store.WriteQueue.
+func (c *Conn) Exhume(ctx context.Context, cache string, ids []int64, requeue bool) (keys []string, err error) {
+	err = c.inQueue(ctx, cache, func(q *queue, now time.Time, _ bool) {
+		for _, id := range ids {
+			i, found := q.findDead(id)
+			if !found {
+				continue
+			}
+			write := q.dead[i].Write
+			k := q.keys[write.Key]
+			if !requeue || write.ID >= k.barrier {
+				if requeue && !q.absorb(k, write, now) {
+					continue
+				}
+				keys = append(keys, write.Key)
+			}
+			q.dead = slices.Delete(q.dead, i, i+1)
+			k.dead--
+			q.file(k)
+		}
+	})
+	return keys, err
+}

@@ -1,0 +1,62 @@
+package faulty
+
+import (
+	"context"
+
+	"github.com/corralcache/corral/internal/store"
+)
+
+// CheckQueue implements store.WriteQueue.
+func (d *Driver) CheckQueue(ctx context.Context, cache string) (string, error) {
+	return ask(ctx, d, Call{Method: "CheckQueue", Cache: cache}, func(ctx context.Context) (string, error) {
+		return d.inner.CheckQueue(ctx, cache)
+	})
+}
+
+// Append implements store.WriteQueue.
+func (d *Driver) Append(ctx context.Context, cache string, parcel store.Parcel) ([]store.Admission, store.QueueStatus, error) {
+	type reply struct {
+		admissions []store.Admission
+		status     store.QueueStatus
+	}
+	r, err := ask(ctx, d, Call{Method: "Append", Cache: cache}, func(ctx context.Context) (r reply, err error) {
+		r.admissions, r.status, err = d.inner.Append(ctx, cache, parcel)
+		return r, err
+	})
+	return r.admissions, r.status, err
+}
+
+// Take implements store.WriteQueue.
+func (d *Driver) Take(ctx context.Context, cache string, order store.Order) (store.Batch, error) {
+	return ask(ctx, d, Call{Method: "Take", Cache: cache}, func(ctx context.Context) (store.Batch, error) {
+		return d.inner.Take(ctx, cache, order)
+	})
+}
+
+// Settle implements store.WriteQueue.
+func (d *Driver) Settle(ctx context.Context, cache string, token uint64, settlements []store.Settlement) (int, error) {
+	return ask(ctx, d, Call{Method: "Settle", Cache: cache}, func(ctx context.Context) (int, error) {
+		return d.inner.Settle(ctx, cache, token, settlements)
+	})
+}
+
+// Pending implements store.WriteQueue.
+func (d *Driver) Pending(ctx context.Context, cache string, probes []store.Probe) ([]store.Pending, error) {
+	return ask(ctx, d, Call{Method: "Pending", Cache: cache}, func(ctx context.Context) ([]store.Pending, error) {
+		return d.inner.Pending(ctx, cache, probes)
+	})
+}
+
+// DeadLetters implements store.WriteQueue.
+func (d *Driver) DeadLetters(ctx context.Context, cache string, after int64) ([]store.DeadLetter, error) {
+	return ask(ctx, d, Call{Method: "DeadLetters", Cache: cache}, func(ctx context.Context) ([]store.DeadLetter, error) {
+		return d.inner.DeadLetters(ctx, cache, after)
+	})
+}
+
+// Exhume implements store.WriteQueue.
+func (d *Driver) Exhume(ctx context.Context, cache string, ids []int64, requeue bool) ([]string, error) {
+	return ask(ctx, d, Call{Method: "Exhume", Cache: cache}, func(ctx context.Context) ([]string, error) {
+		return d.inner.Exhume(ctx, cache, ids, requeue)
+	})
+}

@@ -1,0 +1,180 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// WriteQueue keeps, for each cache, the writes that its origin has yet to get.
+// Nothing in it expires, and each method is one atomic step. Only Append, and
+// Pending's notes, need a store with room.
+//
+// A key has at most two writes. The open one absorbs later writes. Take seals it:
+// from then on it never changes, so that handing it out again is harmless, and the
+// key's next write waits behind it. IDs grow within a queue, and are never below
+// the store's time in microseconds.
+type WriteQueue interface {
+	// CheckQueue fails if the store cannot serve the queue, and says why. It names
+	// the eviction policy if that may drop the queue, and is otherwise "".
+	CheckQueue(ctx context.Context, cache string) (evictingPolicy string, err error)
+
+	// Append queues writes in order, and answers each. An OpSet or OpDelete replaces
+	// the key's open write under a new ID, in the same place in line. An OpIncrement
+	// adds to its Delta. A sender's latest parcel may be repeated, and gets the same
+	// answers; an earlier one does nothing. A full store answers ErrRefused.
+	Append(ctx context.Context, cache string, parcel Parcel) ([]Admission, QueueStatus, error)
+
+	// Take leases sealed writes that are due again or else, sealing them, open ones.
+	// If its reply is lost they are due again after one Lease.
+	Take(ctx context.Context, cache string, order Order) (Batch, error)
+
+	// Settle renews or ends the leases that token still has, lapsed or not, and
+	// counts them.
+	Settle(ctx context.Context, cache string, token uint64, settlements []Settlement) (int, error)
+
+	// Pending returns what is queued for each key, once it has kept the probe's note.
+	Pending(ctx context.Context, cache string, probes []Probe) ([]Pending, error)
+
+	// DeadLetters lists, in order, some of those with an ID above after. It lists
+	// none only if there are none.
+	DeadLetters(ctx context.Context, cache string, after int64) ([]DeadLetter, error)
+
+	// Exhume removes up to 1,000 dead letters, and skips IDs that it does not know.
+	// With requeue it appends those that are not Outdated, whatever the backlog, and
+	// keeps one whose Delta does not fit. It returns the keys of those that it
+	// appended or, without requeue, removed.
+	Exhume(ctx context.Context, cache string, ids []int64, requeue bool) ([]string, error)
+}
+
+// Op is the kind of a queued write. The numbers are stored.
+type Op uint8
+
+// The kinds of write.
+const (
+	OpSet Op = iota + 1
+	OpDelete
+	OpIncrement
+)
+
+const (
+	// MaxDelta bounds a Delta in both directions: Lua counts in floating point.
+	MaxDelta = 1<<53 - 1
+	// BatchBytes is the size of values from which a reply takes no more of them.
+	BatchBytes = 8 << 20
+)
+
+// Payload is a value in a queue.
+type Payload struct {
+	Bytes []byte
+	Local any // in place of Bytes, in a queue that never leaves the process
+}
+
+// QueuedWrite is one or more writes of a key, coalesced.
+type QueuedWrite struct {
+	ID    int64
+	Key   string
+	Op    Op
+	Value Payload // of an OpSet
+	Delta int64   // added after the Op
+}
+
+// Parcel is the writes that a sender appends in one step. Their IDs are ignored.
+type Parcel struct {
+	Sender, Serial uint64
+	Writes         []QueuedWrite
+	// MaxBacklog is how many writes and dead letters leave no room for another.
+	MaxBacklog int
+}
+
+// Admission answers one write of a Parcel.
+type Admission byte
+
+// The admissions.
+const (
+	Queued        Admission = 'q'
+	BacklogFull   Admission = 'f' // never for a key that has an open write
+	DeltaTooLarge Admission = 'd'
+)
+
+// QueueStatus describes a queue.
+type QueueStatus struct {
+	Backlog, DeadLetters int
+	Ready                int   // open writes with no sealed one before them
+	Oldest, Latest       int64 // the lowest ID in the backlog, and the highest ever; or zero
+}
+
+// Order asks for a Batch. With both limits at zero it asks only for the status.
+type Order struct {
+	Token uint64 // random, never zero
+	// RetryLimit is the most writes to take again, the longest due first. One that has
+	// Failures is taken alone. One whose open successor is not an OpIncrement is
+	// dropped, and the successor inherits its Record.
+	RetryLimit int
+	// Limit is the most open writes to take, the oldest first. None is taken unless
+	// that many are ready, or the oldest has waited for Delay.
+	Limit int
+	Delay time.Duration
+}
+
+// Batch answers an Order.
+type Batch struct {
+	Writes  []Taken
+	Retried bool          // they had been taken before
+	Wait    time.Duration // without Writes: until the Order is due some, at most a Lease
+	Status  QueueStatus
+}
+
+// Taken is a leased write.
+type Taken struct {
+	QueuedWrite
+	Record
+	Failing time.Duration // since its first Retry
+	Passed  bool          // another write has been Flushed since then, or in the same step
+}
+
+// Record is what workers hold against a write.
+type Record struct{ Failures, Strikes int }
+
+// Fate says what a Settlement does with a write.
+type Fate byte
+
+// The fates.
+const (
+	Extend  Fate = 'e' // the lease ends one Lease from now
+	Flushed Fate = 'f' // the write is removed
+	Retry   Fate = 'r' // it is due again After from now; with zero, before all others
+	Bury    Fate = 'b' // it becomes a dead letter
+)
+
+// Settlement is one step of a lease's holder.
+type Settlement struct {
+	Key    string
+	Fate   Fate
+	After  time.Duration // of Retry
+	Record Record        // of Retry
+	Reason string        // of Bury
+}
+
+// Probe asks for a key's writes. If NoteFor is the ID of its only write, and that is
+// an open OpIncrement, Base is kept until that write is replaced or removed.
+type Probe struct {
+	Key     string
+	NoteFor int64
+	Base    Payload
+}
+
+// Pending is what is queued for a key.
+type Pending struct {
+	Sealed, Open QueuedWrite // the ID is zero if there is none
+	Takes        int         // how often Sealed was taken
+	Leased       bool        // its lease is live, or lapsed less than a Lease ago
+	Base         *Payload    // the origin's value before both, if noted
+}
+
+// DeadLetter is a write that was given up.
+type DeadLetter struct {
+	ID       int64
+	Write    QueuedWrite
+	Reason   string
+	Outdated bool // a later OpSet or OpDelete of the key has been appended
+}

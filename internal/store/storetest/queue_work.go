@@ -1,0 +1,102 @@
+package storetest
+
+import (
+	"math"
+	"time"
+
+	"github.com/corralcache/corral/internal/store"
+)
+
+func takeTests() map[string]func(*queueSuite) {
+	return map[string]func(*queueSuite){
+		"by size or by age": func(s *queueSuite) {
+			s.append(set("a", "1"), set("b", "1"), set("c", "1"))
+			s.equal("by size", len(s.take(store.Order{Token: mine, Limit: 2, Delay: time.Hour}).Writes), 2)
+			early := s.take(store.Order{Token: mine, Limit: 2, Delay: time.Hour})
+			s.equal("too early", [2]int{len(early.Writes), early.Status.Ready}, [2]int{0, 1})
+			s.equal("wait", early.Wait, store.Lease)
+			time.Sleep(20 * time.Millisecond)
+			s.equal("by age", len(s.take(store.Order{Token: mine, Limit: 2, Delay: 10 * time.Millisecond}).Writes), 1)
+		},
+		"a batch is bounded in bytes": func(s *queueSuite) {
+			large := string(make([]byte, store.BatchBytes/2))
+			s.append(set("a", large), set("b", large), set("c", "1"))
+			s.equal("writes", len(s.take(store.Order{Token: mine, Limit: 10}).Writes), 2)
+		},
+		"a write waits for the one before, and only that is acknowledged": func(s *queueSuite) {
+			s.append(set(key, "1"))
+			first := s.gets(mine, 10, set(key, "1"))[0]
+			s.append(set(key, "2"))
+			s.gets(theirs, 10)
+			s.equal("with another token", s.settle(theirs, flushed, key), 0)
+			s.equal("held", s.settle(mine, flushed, key), 1)
+			second := s.gets(theirs, 10, set(key, "2"))[0]
+			s.equal("repeated", s.settle(mine, flushed, key), 0)
+			s.equal("the ID grows", second.ID > first.ID, true)
+			s.holds(1, 0)
+		},
+		"a lapsed lease gives the same write to another": func(s *queueSuite) {
+			s.append(increment("a", 1), increment("b", 1))
+			first := s.gets(mine, 10, increment("a", 1), increment("b", 1))[0]
+			s.append(increment("a", 2))
+			time.Sleep(store.Lease + 10*time.Millisecond)
+			renewed := s.now()
+			s.equal("renewed", s.settle(mine, store.Settlement{Fate: store.Extend}, "b"), 1)
+			batch := s.take(store.Order{Token: theirs, RetryLimit: 10})
+			s.equal("write", batch.Writes[0], first)
+			if s.now().Sub(renewed) < store.Lease {
+				s.equal("writes", len(batch.Writes), 1)
+				s.equal("leased", s.pending(store.Probe{Key: "b"}).Leased, true)
+			}
+			s.equal("the old holder", s.settle(mine, flushed, "a"), 0)
+		},
+		"retries": func(s *queueSuite) {
+			s.append(set("a", "1"), set("b", "1"), set("c", "1"), set("d", "1"), set("later", "1"))
+			s.take(store.Order{Token: mine, Limit: 10})
+			failed := store.Settlement{Fate: store.Retry, Record: store.Record{Failures: 2, Strikes: 1}}
+			s.settle(mine, retry, "a", "b", "d")
+			s.settle(mine, failed, "c")
+			s.settle(mine, store.Settlement{Fate: store.Retry, After: time.Hour}, "later")
+			s.equal("leased", s.pending(store.Probe{Key: "later"}).Leased, false)
+			s.append(set("c", "2"), increment("d", 1))
+			s.equal("passed", s.gets(theirs, -10, set("a", "1"), set("b", "1"))[0].Passed, false)
+			s.settle(theirs, flushed, "a", "b")
+			time.Sleep(2 * time.Millisecond)
+			alone := s.gets(theirs, -10, set("c", "2"))[0]
+			s.equal("record", alone.Record, failed.Record)
+			s.equal("passed", alone.Passed, true)
+			between(s.suite, "failing", alone.Failing, time.Millisecond, patience)
+			s.settle(theirs, flushed, "c")
+			s.gets(theirs, -10, set("d", "1"))
+			s.holds(3, 0)
+		},
+	}
+}
+
+func deadLetterTests() map[string]func(*queueSuite) {
+	return map[string]func(*queueSuite){
+		"dead letters are listed, requeued and outdated": func(s *queueSuite) {
+			s.append(set("a", "1"), increment("b", 2), set("c", "1"), set("d", "1"))
+			taken := s.take(store.Order{Token: mine, Limit: 10}).Writes
+			s.settle(mine, buried, "a", "b", "c", "d")
+			s.equal("pending", s.pending(store.Probe{Key: "a"}), store.Pending{})
+			s.append(set("c", "2"))
+			s.gets(mine, 10, set("c", "2"))
+			s.settle(mine, flushed, "c")
+			s.append(increment("b", 3))
+			s.holds(1, 4)
+
+			letters := s.letters(0)
+			for i, letter := range letters {
+				s.equal("letter", letter, store.DeadLetter{ID: letter.ID, Write: taken[i].QueuedWrite, Reason: "no", Outdated: i == 2})
+			}
+			s.equal("the rest", s.letters(letters[1].ID), letters[2:])
+			s.equal("discarded", s.exhume(false, letters[3].ID), []string{"d"})
+			ids := []int64{letters[0].ID, letters[0].ID, letters[1].ID, letters[2].ID, -1, 0, math.MaxInt64}
+			s.equal("requeued", s.exhume(true, ids...), []string{"a", "b"})
+			s.equal("repeated", s.exhume(true, ids...), []string(nil))
+			s.holds(2, 0)
+			s.equal("a new ID", s.gets(mine, 10, increment("b", 5), set("a", "1"))[1].ID > letters[3].ID, true)
+		},
+	}
+}

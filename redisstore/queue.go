@@ -1,0 +1,177 @@
+package redisstore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/corralcache/corral/internal/redisconn"
+	"github.com/corralcache/corral/internal/store"
+)
+
+var (
+	checkQueueScript  = script(readOnly, "queue_check")
+	appendScript      = queueScript(unlessFull, "queue_append")
+	takeScript        = queueScript(evenIfFull, "queue_take")
+	settleQueueScript = queueScript(evenIfFull, "queue_settle")
+	pendingScript     = queueScript(unlessFull, "queue_pending")
+	deadLettersScript = queueScript(readOnly, "queue_letter", "queue_dead")
+	exhumeScript      = queueScript(evenIfFull, "queue_letter", "queue_exhume")
+)
+
+func queueScript(firstLine string, names ...string) *redisconn.Script {
+	constants := fmt.Sprintf("local MAX_DELTA, BATCH_BYTES, OPS = %d, %d, {'set', 'delete', 'increment'}\n", int64(store.MaxDelta), store.BatchBytes)
+	return script(firstLine+constants, append([]string{"clock", "queue"}, names...)...)
+}
+
+// queue lists the keys of a cache's write queue, as queue.lua wants them.
+func (k keyspace) queue(cache string) []string {
+	at := k.behind(cache)
+	return []string{at + "writes", at + "keys", at + "ready", at + "taken", at + "dead", at + "meta"}
+}
+
+func (k keyspace) behind(cache string) string { return k.own + "behind:" + cache + ":" }
+
+func (d *driver) CheckQueue(ctx context.Context, cache string) (string, error) {
+	policy, err := d.redis.Do(ctx, checkQueueScript.Call(d.keys.queue(cache))).ToString()
+	if !strings.HasPrefix(policy, "allkeys-") {
+		policy = ""
+	}
+	return policy, err
+}
+
+func (d *driver) Append(ctx context.Context, cache string, parcel store.Parcel) ([]store.Admission, store.QueueStatus, error) {
+	args := append(make([]string, 0, 2+4*len(parcel.Writes)), fmt.Sprintf("%016d", parcel.Serial), strconv.Itoa(parcel.MaxBacklog))
+	for _, w := range parcel.Writes {
+		args = append(args, w.Key, strconv.Itoa(int(w.Op)), string(w.Value.Bytes), decimal(w.Delta))
+	}
+	receipt := d.keys.behind(cache) + "from:" + strconv.FormatUint(parcel.Sender, 16)
+	results, err := d.invalidate(ctx, appendScript.Call(append(d.keys.queue(cache), receipt), args...))
+	if redisconn.HasCode(err, "OOM") {
+		err = fmt.Errorf("%w: %w", store.ErrRefused, err)
+	}
+	if err != nil {
+		return nil, store.QueueStatus{}, err
+	}
+	answer, _ := results[0].ToArray()
+	return []store.Admission(text(answer[0])), queueStatus(answer[1]), nil
+}
+
+func (d *driver) Take(ctx context.Context, cache string, order store.Order) (store.Batch, error) {
+	cmd := takeScript.Call(d.keys.queue(cache), eightBytes(order.Token),
+		strconv.Itoa(order.RetryLimit), strconv.Itoa(order.Limit), decimal(order.Delay.Microseconds()))
+	cmd.Blocks = timeFor(max(order.Limit, order.RetryLimit))
+	answer, err := d.redis.Do(ctx, cmd).ToArray()
+	if err != nil {
+		return store.Batch{}, err
+	}
+	batch := store.Batch{Status: queueStatus(answer[0]), Retried: number(answer[1]) == 1, Wait: microseconds(answer[2])}
+	for w := range slices.Chunk(list(answer[3]), 9) {
+		batch.Writes = append(batch.Writes, store.Taken{
+			QueuedWrite: queuedWrite(w),
+			Record:      store.Record{Failures: int(number(w[5])), Strikes: int(number(w[6]))},
+			Failing:     microseconds(w[7]),
+			Passed:      number(w[8]) == 1,
+		})
+	}
+	return batch, nil
+}
+
+func (d *driver) Settle(ctx context.Context, cache string, token uint64, settlements []store.Settlement) (int, error) {
+	args := append(make([]string, 0, 1+3*len(settlements)), eightBytes(token))
+	for _, s := range settlements {
+		detail := s.Reason
+		if s.Fate == store.Retry {
+			detail = fmt.Sprint(s.After.Microseconds(), s.Record.Failures, s.Record.Strikes)
+		}
+		args = append(args, s.Key, string(rune(s.Fate)), detail)
+	}
+	cmd := settleQueueScript.Call(d.keys.queue(cache), args...)
+	cmd.Blocks = timeFor(len(settlements))
+	held, err := d.redis.Do(ctx, cmd).AsInt64()
+	return int(held), err
+}
+
+// timeFor is what a script gets, beyond the timeout, to work through that many writes.
+func timeFor(writes int) time.Duration { return time.Duration(writes) * 100 * time.Microsecond }
+
+func (d *driver) Pending(ctx context.Context, cache string, probes []store.Probe) ([]store.Pending, error) {
+	args := make([]string, 0, 3*len(probes))
+	for _, p := range probes {
+		args = append(args, p.Key, decimal(p.NoteFor), string(p.Base.Bytes))
+	}
+	cmd := pendingScript.Call(d.keys.queue(cache), args...)
+	cmd.Blocks = timeFor(len(probes))
+	answers, err := d.redis.Do(ctx, cmd).ToArray()
+	pending := make([]store.Pending, len(answers))
+	for i, answer := range answers {
+		p := list(answer)
+		if len(p) == 0 {
+			continue
+		}
+		pending[i] = store.Pending{Sealed: queuedWrite(p), Open: queuedWrite(p[5:]), Takes: int(number(p[10])), Leased: number(p[11]) == 1}
+		if base := text(p[12]); base != "" {
+			pending[i].Base = &store.Payload{Bytes: []byte(base)}
+		}
+	}
+	return pending, err
+}
+
+func (d *driver) DeadLetters(ctx context.Context, cache string, after int64) (letters []store.DeadLetter, err error) {
+	answers, err := d.redis.Do(ctx, deadLettersScript.Call(d.keys.queue(cache), decimal(after))).ToArray()
+	for _, answer := range answers {
+		l := list(answer)
+		letters = append(letters, store.DeadLetter{Write: queuedWrite(l), ID: number(l[5]), Reason: text(l[6]), Outdated: number(l[7]) == 1})
+	}
+	return letters, err
+}
+
+func (d *driver) Exhume(ctx context.Context, cache string, ids []int64, requeue bool) ([]string, error) {
+	args := []string{strconv.FormatBool(requeue)}
+	for _, id := range ids {
+		args = append(args, decimal(id))
+	}
+	cmd := exhumeScript.Call(d.keys.queue(cache), args...)
+	cmd.Blocks = timeFor(len(ids))
+	return d.redis.Do(ctx, cmd).AsStrSlice()
+}
+
+// queuedWrite reads the five values that the scripts return for a write.
+func queuedWrite(m []rueidis.RedisMessage) (w store.QueuedWrite) {
+	if w.ID = number(m[0]); w.ID != 0 {
+		w.Key, w.Op, w.Delta = text(m[1]), store.Op(number(m[2])), number(m[4])
+		if value := text(m[3]); value != "" {
+			w.Value.Bytes = []byte(value)
+		}
+	}
+	return w
+}
+
+func queueStatus(m rueidis.RedisMessage) store.QueueStatus {
+	s := list(m)
+	return store.QueueStatus{
+		Backlog: int(number(s[0])), DeadLetters: int(number(s[1])), Ready: int(number(s[2])),
+		Oldest: number(s[3]), Latest: number(s[4]),
+	}
+}
+
+func decimal(n int64) string { return strconv.FormatInt(n, 10) }
+
+func microseconds(m rueidis.RedisMessage) time.Duration {
+	return time.Duration(number(m)) * time.Microsecond
+}
+
+func text(m rueidis.RedisMessage) string {
+	s, _ := m.ToString()
+	return s
+}
+
+func list(m rueidis.RedisMessage) []rueidis.RedisMessage {
+	items, _ := m.ToArray()
+	return items
+}

@@ -1,0 +1,193 @@
+package writebehind
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/corralcache/corral"
+	"github.com/corralcache/corral/internal/store"
+)
+
+const (
+	renewEvery = store.Lease / 4
+	// grace is how long a Close that is out of time still waits for Flush.
+	grace = 100 * time.Millisecond
+	// maxReason is how many characters of an error a dead letter keeps.
+	maxReason = 1000
+)
+
+var errLeaseLost = errors.New("the lease on the batch could not be renewed")
+
+// outcome is what a batch says about the origin.
+type outcome struct {
+	progress bool // it took a write
+	outage   bool // it failed, and may be down
+	split    bool // it failed, and nobody knows for which write
+}
+
+// flush takes a batch, leased at the given time, to the origin and settles it.
+func (w *Writer[V]) flush(batch store.Batch, token uint64, leased time.Time) (result outcome) {
+	faults := KeyErrors{} // failures that are known to be one write's
+	writes := make([]Write[V], 0, len(batch.Writes))
+	for _, taken := range batch.Writes {
+		if write, err := w.resolve(taken.QueuedWrite); err != nil {
+			faults[taken.Key] = err
+		} else {
+			writes = append(writes, write)
+		}
+	}
+	var err error
+	if len(writes) > 0 {
+		first := writes[0].Key // Flush may change the slice
+		err = w.call(writes, batch.Writes, token, leased)
+		if err != nil && w.ctx.Err() != nil {
+			return result // Flush may still be running, so the lease is left to lapse
+		}
+		if result.outage = err != nil && !errors.Is(err, ErrPoison); !blame(err, batch.Writes, faults) {
+			if result.split = len(writes) > 1; !result.split {
+				faults[first] = err
+			}
+		}
+		result.progress = !result.split && len(faults) < len(batch.Writes)
+	}
+	w.logHealth(result, err)
+
+	settlements := make([]store.Settlement, len(batch.Writes))
+	for i, taken := range batch.Writes {
+		s := store.Settlement{Key: taken.Key, Fate: store.Flushed, Record: taken.Record}
+		if fault := faults[taken.Key]; fault != nil {
+			s = w.judge(taken, fault, result.progress)
+		} else if result.split {
+			if s.Fate = store.Retry; !batch.Retried && result.outage {
+				s.After = w.options.RetryDelay
+			}
+		}
+		settlements[i] = s
+	}
+	w.settle(batch.Writes, token, settlements)
+	return result
+}
+
+// blame adds the writes that err names to faults, and reports whether all the others
+// are committed. It believes only a KeyErrors that is all of err and fits the batch:
+// one that is joined with a failed commit, or misspells a key, would lose writes.
+func blame(err error, batch []store.Taken, faults KeyErrors) bool {
+	named, ok := err.(KeyErrors)
+	if !ok {
+		return err == nil
+	}
+	known := 0
+	for _, taken := range batch {
+		if _, ok := named[taken.Key]; ok {
+			known++
+		}
+	}
+	if known < len(named) {
+		return false
+	}
+	for key, fault := range named {
+		if fault != nil {
+			faults[key] = fault
+		}
+	}
+	return true
+}
+
+// judge decides on a write that has failed by itself.
+func (w *Writer[V]) judge(taken store.Taken, fault error, othersPassed bool) store.Settlement {
+	s := store.Settlement{Key: taken.Key, Fate: store.Retry, Record: taken.Record}
+	s.Record.Failures++
+	if othersPassed || taken.Passed || taken.Failing >= w.options.MaxOutage {
+		s.Record.Strikes++
+	}
+	if s.Record.Strikes >= w.options.MaxAttempts || errors.Is(fault, ErrPoison) {
+		s.Fate, s.Reason = store.Bury, fmt.Sprintf("%.*s", maxReason, fault.Error())
+	}
+	s.After = backoff(w.options.RetryDelay, s.Record.Failures, maxRetryDelay)
+	return s
+}
+
+// settle also invalidates what leaves the queue. The cache may hold a value that the
+// origin refused, or an old one if the writer died before it could invalidate.
+func (w *Writer[V]) settle(batch []store.Taken, token uint64, settlements []store.Settlement) {
+	ctx := context.WithoutCancel(w.ctx)
+	var flushed []store.QueuedWrite
+	var buried []store.Settlement
+	var leaving []string
+	for i, s := range settlements {
+		switch s.Fate {
+		case store.Flushed:
+			flushed, leaving = append(flushed, batch[i].QueuedWrite), append(leaving, s.Key)
+		case store.Bury:
+			buried, leaving = append(buried, s), append(leaving, s.Key)
+		}
+	}
+	w.addToFilter(ctx, flushed)         // a rebuild may have read the origin before it had them
+	err := w.insist(ctx, func() error { // or else the batch is flushed again
+		_, err := w.queue.Settle(ctx, w.cache.Name, token, settlements)
+		return err
+	})
+	w.invalidate(ctx, leaving)
+	if err == nil && len(buried) > 0 {
+		w.cache.Logger.Error("writebehind: writes have become dead letters", "cache", w.cache.Name,
+			"count", len(buried), "key", buried[0].Key, "error", buried[0].Reason)
+	}
+}
+
+// call runs Flush and keeps the leases alive meanwhile. Its context ends before
+// another worker can get the batch.
+func (w *Writer[V]) call(writes []Write[V], batch []store.Taken, token uint64, leased time.Time) error {
+	ctx, lose := context.WithCancelCause(w.ctx)
+	defer lose(nil)
+	lapse := time.AfterFunc(time.Until(leased.Add(store.Lease)), func() { lose(errLeaseLost) })
+	defer lapse.Stop()
+	ctx, cancel := context.WithTimeout(ctx, w.options.FlushTimeout)
+	defer cancel()
+
+	done := make(chan error, 1)
+	go func() {
+		err := errors.New("the Flush function ended its goroutine")
+		defer func() {
+			if p := recover(); p != nil {
+				err = fmt.Errorf("panic: %v\n\n%s", p, debug.Stack())
+			}
+			done <- err
+		}()
+		err = w.options.Flush(ctx, writes)
+	}()
+
+	for renewal := time.Tick(renewEvery); ; {
+		select {
+		case err := <-done:
+			return err
+		case <-renewal:
+			// A Flush that outlasts its context keeps its worker, but not its keys.
+			if asked := time.Now(); ctx.Err() == nil && w.renew(ctx, batch, token) {
+				lapse.Reset(time.Until(asked.Add(store.Lease)))
+			}
+		case <-w.ctx.Done():
+			select {
+			case err := <-done:
+				return err
+			case <-time.After(grace):
+				return corral.ErrClosed
+			}
+		}
+	}
+}
+
+func (w *Writer[V]) renew(ctx context.Context, batch []store.Taken, token uint64) bool {
+	renewals := make([]store.Settlement, len(batch))
+	for i, taken := range batch {
+		renewals[i] = store.Settlement{Key: taken.Key, Fate: store.Extend}
+	}
+	var held int
+	err := w.node.Call(ctx, func() (err error) {
+		held, err = w.queue.Settle(ctx, w.cache.Name, token, renewals)
+		return err
+	})
+	return err == nil && held == len(batch)
+}

@@ -1,0 +1,233 @@
+// Package writebehind takes writes for a cache's origin into a queue in Redis, and
+// hands them on later, coalesced and in batches: for data that changes far more
+// often than the database should hear of, such as view counters.
+//
+// Each write reaches the origin at least once, in order for its key, whichever
+// nodes die. Reads of the cache see it from the moment it is queued. Until it is
+// flushed, it is exactly as durable as the Redis that holds it.
+package writebehind
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/corralcache/corral"
+	"github.com/corralcache/corral/internal/extend"
+	"github.com/corralcache/corral/internal/node"
+	"github.com/corralcache/corral/internal/store"
+	"github.com/corralcache/corral/memstore"
+)
+
+// patience is how long New and Close wait for a store that does not answer.
+const patience = 3 * time.Second
+
+// Writer queues the writes of one cache, and flushes those of the whole fleet.
+// Every node that reads the cache needs one. It is safe for concurrent use.
+type Writer[V any] struct {
+	options Options[V] // resolved
+	cache   *extend.Parts[V]
+	node    *node.Node // of the queue
+	queue   store.WriteQueue
+	private *memstore.Store // holds the queue if there is no Store
+	overlay *extend.Overlay[V]
+
+	outbox   outbox
+	backlog  atomic.Int64 // as last seen
+	draining atomic.Int32 // callers who wait for the backlog
+	wake     chan struct{}
+	health   health
+
+	mu      sync.RWMutex // orders the start of a write against Close
+	closed  bool
+	writing sync.WaitGroup
+
+	ctx     context.Context // ends the workers
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	close   struct {
+		sync.Once
+		left int
+		err  error
+	}
+}
+
+// New puts a queue between a cache and its origin, and starts the workers. Call it
+// before the cache's first read, and close the Writer before the cache.
+//
+// It asks the store whether it is fit for a queue, and fails if that does not answer,
+// lacks an ACL right, or has an allkeys-* eviction policy.
+func New[V any](ctx context.Context, cache *corral.Cache[V], options Options[V]) (*Writer[V], error) {
+	if cache == nil {
+		return nil, errors.New("writebehind: the cache is nil; pass the one that corral.New returns")
+	}
+	o, err := options.resolved()
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer[V]{options: o, cache: extend.Of[V](cache), wake: make(chan struct{}, 1)}
+	w.outbox.sender, w.outbox.turn = rand.Uint64(), make(chan struct{}, 1)
+	w.overlay = &extend.Overlay[V]{Load: w.load, Backlog: func() int { return int(w.backlog.Load()) }}
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	if err := w.open(ctx); err != nil {
+		w.stop()
+		return nil, err
+	}
+	for range o.Workers {
+		w.workers.Go(w.work)
+	}
+	if o.Workers == 0 {
+		w.workers.Go(w.watchBacklog)
+	}
+	return w, nil
+}
+
+func (w *Writer[V]) open(ctx context.Context) error {
+	if err := w.cache.CheckKey(""); err != nil {
+		return err
+	}
+	switch {
+	case w.options.Store != nil:
+		w.node = node.Of(w.options.Store)
+		if err := w.cache.Codec.Check(); err != nil {
+			return fmt.Errorf("writebehind: values of type %v cannot be queued: %w; change the type, or set the cache's Codec", reflect.TypeFor[V](), err)
+		}
+	case w.cache.Node.Shared():
+		w.node = w.cache.Node
+	case w.options.Workers == 0:
+		return errors.New("writebehind: Options.Workers is Off, and without a Store no other node could flush; give a number or a Store")
+	default:
+		w.private = memstore.New()
+		w.node = node.Of(w.private)
+	}
+	w.queue = w.node.Driver()
+	if err := w.checkStore(ctx); err != nil {
+		return err
+	}
+	if old := w.cache.Overlay.Load(); old != nil && !old.Retired.Load() || !w.cache.Overlay.CompareAndSwap(old, w.overlay) {
+		return fmt.Errorf("writebehind: the cache %q has a Writer already; share that one, or close it first", w.cache.Name)
+	}
+	return nil
+}
+
+func (w *Writer[V]) checkStore(ctx context.Context) error {
+	for deadline := time.Now().Add(patience); ; {
+		var policy string
+		err := w.node.Call(ctx, func() (err error) {
+			policy, err = w.queue.CheckQueue(ctx, w.cache.Name)
+			return err
+		})
+		switch {
+		case policy != "" && !w.options.AllowEviction:
+			return fmt.Errorf("writebehind: Redis has maxmemory-policy %s, which would evict the queue; "+
+				"use noeviction or volatile-lru, give Options.Store another Redis, or set Options.AllowEviction", policy)
+		case err == nil:
+			return nil
+		case time.Now().After(deadline) || !sleep(ctx, pollEvery, nil):
+			return fmt.Errorf("writebehind: cannot start: %w", err)
+		}
+	}
+}
+
+// Close refuses further writes, flushes what has been queued so far, and stops the
+// workers. If ctx ends first, or the store stays out of reach, it returns an error
+// and the fleet's last known backlog. That stays in the Store for other nodes, or the
+// next start; without a Store it is lost. With Workers Off it only reports the backlog.
+//
+// Further calls wait for the first, and return the same.
+func (w *Writer[V]) Close(ctx context.Context) (left int, err error) {
+	w.close.Do(func() {
+		w.mu.Lock()
+		w.closed = true
+		w.mu.Unlock()
+		w.writing.Wait()
+		var err error
+		if w.options.Workers > 0 {
+			err = w.drain(ctx)
+		}
+		w.cancel()
+		w.workers.Wait()
+		if err != nil || w.options.Workers == 0 {
+			w.close.left, w.close.err = w.leftOver(context.WithoutCancel(ctx), err)
+		}
+		w.stop()
+	})
+	return w.close.left, w.close.err
+}
+
+func (w *Writer[V]) leftOver(ctx context.Context, cause error) (int, error) {
+	_, err := w.take(ctx, store.Order{})
+	left := int(w.backlog.Load())
+	switch {
+	case cause == nil:
+		return left, err
+	case left == 0 && err == nil:
+		return 0, nil
+	case w.private != nil:
+		_, _ = w.cache.Node.DeleteMatching(ctx, w.cache.Name, "*") // it may hold them; without a Store this cannot fail
+		return left, fmt.Errorf("writebehind: %d writes were not flushed, and without a Store they are lost: %w", left, cause)
+	}
+	return left, fmt.Errorf("writebehind: %d writes are left in the queue: %w", left, cause)
+}
+
+// stop leaves the overlay on a shared queue, since other nodes go on writing.
+func (w *Writer[V]) stop() {
+	w.cancel()
+	if w.private != nil {
+		w.cache.Overlay.CompareAndSwap(w.overlay, nil)
+		_ = w.private.Close() // it is owed nothing
+	}
+	w.overlay.Retired.Store(true)
+}
+
+// enter admits a call that changes the queue, which must end with w.writing.Done.
+func (w *Writer[V]) enter() error {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	if w.closed {
+		return corral.ErrClosed
+	}
+	w.writing.Add(1)
+	return nil
+}
+
+func (w *Writer[V]) checkOpen() error {
+	err := w.enter()
+	if err == nil {
+		w.writing.Done()
+	}
+	return err
+}
+
+// insist makes a call that is safe to repeat, and again if its reply may have been lost.
+func (w *Writer[V]) insist(ctx context.Context, call func() error) error {
+	for attempt := 1; ; attempt++ {
+		err := w.node.Call(ctx, call)
+		if !errors.Is(err, corral.ErrStoreUnavailable) || attempt == 3 || w.node.Down() ||
+			!sleep(ctx, time.Duration(attempt)*25*time.Millisecond, nil) {
+			return err
+		}
+	}
+}
+
+// invalidate makes reads of the keys ask the queue. The node replays a failure.
+func (w *Writer[V]) invalidate(ctx context.Context, keys []string) {
+	_ = w.cache.Node.Delete(ctx, w.cache.Name, keys)
+}
+
+// sleep waits for d or for wake, which may be nil, and reports false if ctx has ended.
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
