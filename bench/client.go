@@ -42,11 +42,6 @@ type client struct {
 	settle  func() // waits for writes in the background
 }
 
-func (l library) as(name string) library {
-	l.name = name
-	return l
-}
-
 func (l library) openMany(s *scope, with setup, nodes int) []client {
 	clients := make([]client, nodes)
 	for i := range clients {

@@ -138,11 +138,11 @@ const ballastBytes = 16 << 20
 
 // measure goes on after a row has failed. A missed target is no failure.
 func measure(chosen []family, s settings, out, log io.Writer) (*report, error) {
-	ballast := make([]byte, ballastBytes)
-	defer runtime.KeepAlive(ballast)
 	if s.memProfile != "" {
 		runtime.MemProfileRate = 0 // until the contender runs
 	}
+	ballast := make([]byte, ballastBytes)
+	defer runtime.KeepAlive(ballast)
 	silencePeers()
 
 	found := newReport(s)

@@ -80,7 +80,6 @@ func (t *trial) profile(name string, run runner) {
 	t.profiling = true
 	if t.cpuProfile != "" {
 		t.must(pprof.StartCPUProfile(t.create(t.cpuProfile)))
-		defer pprof.StopCPUProfile()
 	}
 	if t.memProfile != "" {
 		runtime.MemProfileRate = 16 << 10
@@ -88,6 +87,7 @@ func (t *trial) profile(name string, run runner) {
 	for range t.rounds {
 		t.runOnce(name, run)
 	}
+	pprof.StopCPUProfile()
 	if t.memProfile != "" {
 		runtime.GC()
 		t.must(pprof.Lookup("allocs").WriteTo(t.create(t.memProfile), 0))
