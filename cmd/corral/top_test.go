@@ -1,0 +1,83 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/corralcache/corral"
+	"github.com/corralcache/corral/internal/console"
+	"github.com/corralcache/corral/internal/testserver"
+)
+
+func TestTopSumsTheFleet(t *testing.T) {
+	onEachTopology(t, func(t *testing.T, d deployment) {
+		a, b := startService(t, d.url, taggedByOrg), startService(t, d.url, taggedByOrg)
+		startService(t, d.url, corral.Options[string]{Name: "orders"})
+		for range 5 {
+			a.read(t, "42", "value")
+			b.read(t, "42", "value")
+		}
+		_, _ = a.Get(t.Context(), "7", func(context.Context, string) (string, error) { return "", errors.New("down") })
+		if err := errors.Join(a.store.Ping(t.Context()), b.store.Ping(t.Context())); err != nil { // each is a heartbeat
+			t.Fatal(err)
+		}
+		frame := decoded[console.Frame](corralCLI(t, "top", "--redis", d.url, "--interval", "1s", "--json").expect(exitOK))
+		if len(frame.Nodes) != 3 || len(frame.Caches) != 2 {
+			t.Fatal("want 3 nodes and 2 caches")
+		}
+		users := frame.Caches[1]
+		if got := users.Total; users.Nodes != 2 || got.Reads != 11 || got.Hits() != 9 || got.Loads != 2 || got.LoadsFailed != 1 {
+			t.Errorf("users is %+v", users)
+		}
+	})
+}
+
+func TestTopNamesASilentNode(t *testing.T) {
+	t.Parallel()
+	r := testserver.StartRedis(t)
+	proxy := testserver.StartProxy(t, r.Addr)
+	well, cutOff := startService(t, r.URL(), taggedByOrg), startService(t, proxy.URL(), taggedByOrg)
+	proxy.Cut()
+	r.Do("ZADD", "corral:{corral}:nodes", "9999999999999", unruly)
+	r.Do("HSET", "corral:{corral}:reports", unruly, `{"version":2}`)
+	o := corralCLI(t, "top", "--redis", r.URL(), "--nodes").expect(exitOK, "CACHE NODES READ/S", "users 1 0", well.id+" 1", cutOff.id+" 0", "cannot read")
+	if _, rest, _ := strings.Cut(o.stdout, "! silent"); !strings.Contains(strings.Split(rest, "\n")[0], cutOff.id) {
+		t.Error("the node that is cut off is not called silent")
+	}
+}
+
+func TestTopOutlastsAnOutage(t *testing.T) {
+	t.Parallel()
+	r := testserver.StartRedis(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	code := make(chan int, 1)
+	go func() {
+		defer writer.Close()
+		code <- run(ctx, []string{"top", "--redis", r.URL(), "--interval", "1s", "--count", "0"}, writer, writer)
+	}()
+	lines := bufio.NewScanner(reader)
+	await := func(phrase string) {
+		for !strings.Contains(lines.Text(), phrase) {
+			if !lines.Scan() {
+				t.Fatalf("it ended before %q", phrase)
+			}
+		}
+	}
+	await("No node is registered")
+	r.Kill()
+	await("Redis at " + r.Addr)
+	r.Restart()
+	await("No node is registered")
+	interrupt()
+	_, _ = io.Copy(io.Discard, reader)
+	if got := <-code; got != exitOK {
+		t.Errorf("exit code %d", got)
+	}
+}
