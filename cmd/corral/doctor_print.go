@@ -103,7 +103,7 @@ func printFindings(out *strings.Builder, group []doctor.Finding, nameServers boo
 				addrs = append(addrs, other.Server)
 			}
 			say("", strings.Join(addrs, ", ")+": "+f.Summary)
-		case nameServers && f.Server != "":
+		case nameServers && f.Server != "" && !strings.Contains(f.Summary, f.Server):
 			say("", f.Server+": "+f.Summary)
 		default:
 			say("", f.Summary)

@@ -212,6 +212,7 @@ func TestDoctorVisitsEveryServerOfACluster(t *testing.T) {
 	d.expect("eviction_policy", doctor.Warning, c.Replicas[1].Addr)
 	d.expect("acl", doctor.OK, c.Primaries[1].Addr)
 	d.expect("expiry_waves", doctor.Warning, "corral:users:")
+	d.expect("no_ttl", doctor.OK, "none of 300 keys") // without the bookkeeping
 	d.expect("caches", doctor.OK, "users: 90.0% of 3,000")
 	corralCLI(t, "doctor", "--redis", c.URL(), "--watch", "20ms", "--fail-on", "never").expect(exitOK, c.Primaries[2].Addr+": 1 call")
 

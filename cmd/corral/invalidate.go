@@ -13,7 +13,6 @@ import (
 
 	"github.com/corralcache/corral/internal/console"
 	"github.com/corralcache/corral/internal/human"
-	"github.com/corralcache/corral/redisstore"
 )
 
 // An invalidation is what the command was asked, and what came of it.
@@ -50,20 +49,15 @@ It exits with 0 only if all of it reached Redis, and with 1 if --sync ran out of
 	flags.BoolVar(&v.DryRun, "dry-run", false, "change nothing; count and list what it would take")
 	flags.BoolVar(&v.sync, "sync", false, "wait until no node serves the old values")
 	flags.DurationVar(&v.syncTimeout, "sync-timeout", time.Minute, "how long --sync waits")
-	replicas := flags.Int("replicas", 0, "wait until this many replicas have it too")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := v.aim(args, *patterns); err != nil {
 			return err
 		}
-		if v.syncTimeout <= 0 || *replicas < 0 {
-			return errors.New("--sync-timeout must be above 0, and --replicas 0 or more")
+		if v.syncTimeout <= 0 {
+			return errors.New("--sync-timeout must be above 0")
 		}
-		var quorum redisstore.Option
-		if *replicas > 0 {
-			quorum = redisstore.WaitForReplicas(*replicas, redis.timeout)
-		}
-		return redis.with(cmd.Context(), func(c *console.Console) error { return v.run(cmd, c) }, quorum)
+		return redis.with(cmd.Context(), func(c *console.Console) error { return v.run(cmd, c) })
 	}
 	return cmd
 }

@@ -70,16 +70,11 @@ func TestInvalidateNeverClaimsWhatDidNotReachRedis(t *testing.T) {
 	targets := [][]string{{"users", "42"}, {"users", "--pattern", "*"}, {"--tag", "org:4"}}
 	r := testserver.StartRedis(t)
 	for _, target := range targets {
-		for _, flags := range [][]string{
-			{"--redis", addUser(r, "deaf", "~* +@all")},
-			{"--redis", addUser(r, "reader", "~* &* +@all -@write")},
-			{"--redis", r.URL(), "--replicas", "1", "--redis-timeout", "20ms"},
-		} {
-			corralCLI(t, append(append([]string{"invalidate"}, target...), flags...)...).expectTrouble()
+		for _, url := range []string{addUser(r, "deaf", "~* +@all"), addUser(r, "reader", "~* &* +@all -@write")} {
+			corralCLI(t, append([]string{"invalidate", "--redis", url}, target...)...).expectTrouble("not complete", "ACL right")
 		}
 	}
 	corralCLI(t, "invalidate", "users", "42", "--redis", r.StartReplica().URL()).expectTrouble("not complete", "replica")
-	corralCLI(t, "invalidate", "users", "42", "--redis", r.URL(), "--replicas", "1", "--redis-timeout", "30s").expect(exitOK)
 
 	cluster := testserver.StartCluster(t)
 	keyOn := map[*testserver.Redis]string{}

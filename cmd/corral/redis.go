@@ -74,12 +74,12 @@ func (c *connection) options() ([]redisstore.Option, error) {
 }
 
 // with runs work on a console, and closes it.
-func (c *connection) with(ctx context.Context, work func(*console.Console) error, more ...redisstore.Option) error {
+func (c *connection) with(ctx context.Context, work func(*console.Console) error) error {
 	options, err := c.options()
 	if err != nil {
 		return err
 	}
-	con, err := console.Open(ctx, c.url(), append(options, more...)...)
+	con, err := console.Open(ctx, c.url(), options...)
 	if err == nil {
 		defer con.Close()
 		err = work(con)
@@ -101,7 +101,7 @@ func inTermsOfFlags(err error) string {
 		" or the Credentials option", "",
 		"the SentinelCredentials option", "CORRAL_SENTINEL_PASSWORD",
 		"the TLS option", "--redis-ca",
-		"docs/operations.md", "docs/cli.md",
+		"context deadline exceeded", "the time ran out",
 		"context canceled", "interrupted",
 	).Replace(err.Error())
 	if errors.Is(err, os.ErrDeadlineExceeded) {

@@ -140,7 +140,13 @@ func (f topFlags) lines(frame console.Frame) []string {
 		}
 	}
 	table := alignColumns(rows)
-	return append(append(lines, "", inBold(table[0])), table[1:]...)
+	lines = append(append(lines, "", inBold(table[0])), table[1:]...)
+	for _, u := range frame.Caches {
+		if u.Backlog > 0 {
+			lines = append(lines, fmt.Sprintf("%s has %s to flush", printable(u.Cache), human.Plural(u.Backlog, "write")))
+		}
+	}
+	return lines
 }
 
 func usageRow(name string, u console.Usage) []string {
@@ -182,9 +188,6 @@ func fleetAlarms(frame console.Frame) (alarms []string) {
 		if u.PerSecond.Shed > 0 || u.Queued > 0 {
 			alarms = append(alarms, fmt.Sprintf("%s is at its cap on loads: %d running, %d queued, %s shed a second",
 				u.Cache, u.Loading, u.Queued, human.Count(u.PerSecond.Shed)))
-		}
-		if u.Backlog > 0 {
-			alarms = append(alarms, fmt.Sprintf("%s has %s to flush", u.Cache, human.Plural(u.Backlog, "write")))
 		}
 	}
 	return alarms

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -98,7 +99,7 @@ func Examine(ctx context.Context, c *console.Console, o Options) (Report, error)
 	if !slices.ContainsFunc(visits, func(v *visit) bool { return v.err == nil }) || ctx.Err() != nil {
 		return Report{}, cmp.Or(ctx.Err(), visits[0].err)
 	}
-	return judge(topology, visits, fleet, c.Driver.Client().DB()), nil
+	return judge(topology, visits, fleet, c.Driver), nil
 }
 
 func servers(ctx context.Context, client *redisconn.Client) (topology string, visits []*visit, err error) {
@@ -123,7 +124,8 @@ func servers(ctx context.Context, client *redisconn.Client) (topology string, vi
 	return "cluster", visits, err
 }
 
-func judge(topology string, visits []*visit, fleet console.Fleet, db int) Report {
+func judge(topology string, visits []*visit, fleet console.Fleet, driver console.Driver) Report {
+	db := driver.Client().DB()
 	r := Report{Topology: topology, Status: Unknown}
 	add := func(check, server string, f Finding) {
 		if f.Status != "" {
@@ -155,7 +157,7 @@ func judge(topology string, visits []*visit, fleet console.Fleet, db int) Report
 			}
 		}
 	}
-	keys := pool(visits, db)
+	keys := pool(visits, db, prefixOf(driver)+"{")
 	add("no_ttl", "", keys.withoutTTL())
 	add("large_keys", "", keys.large())
 	waves, histogram := keys.expiryWaves()
@@ -164,6 +166,9 @@ func judge(topology string, visits []*visit, fleet console.Fleet, db int) Report
 	add("caches", "", caches(fleet))
 	return r
 }
+
+// prefixOf returns the prefix with its colon.
+func prefixOf(driver console.Driver) string { return strings.TrimSuffix(driver.KeyName("", ""), ":") }
 
 // refused is the finding of a check whose command failed.
 func refused(command, right string, err error) Finding {

@@ -57,7 +57,8 @@ func hitRatio(v *visit, underCorral bool) Finding {
 		f.Summary = fmt.Sprintf("too few reads to tell: %s of the %s that it takes", human.Count(reads), human.Count(enoughReads))
 		return f
 	case underCorral:
-		f.Details = []string{"corral's hits in memory never reach Redis, and its bookkeeping counts here: go by the check of caches"}
+		f.Status = slices.MinFunc([]Status{f.Status, Warning}, Status.Compare)
+		f.Details = []string{"corral's hits in memory never reach Redis, and its bookkeeping counts here: go by the check named caches"}
 	}
 	if f.Figures["ratio"] = hits / reads; f.Status != OK {
 		f.Remedy = "Above 85% is healthy. Look for evictions, for TTLs shorter than the time between two reads of a key, " +

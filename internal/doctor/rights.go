@@ -47,8 +47,7 @@ return missing`
 
 // missingRights is a warning at worst, since the Redis may not be meant for corral.
 func missingRights(ctx context.Context, s *redisconn.Server, names console.Driver, cluster bool) Finding {
-	pattern := strings.TrimSuffix(names.KeyName("", ""), ":") + "*"
-	args := []string{"EVAL", rightsScript, "0", names.KeyName("any-cache", "any-key"), names.BusName(), pattern}
+	args := []string{"EVAL", rightsScript, "0", names.KeyName("any-cache", "any-key"), names.BusName(), prefixOf(names) + "*"}
 	if cluster {
 		args = append(args, "cluster")
 	}

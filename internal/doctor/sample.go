@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -56,7 +57,8 @@ func takeSample(ctx context.Context, s *redisconn.Server, limit int) (taken samp
 	return taken
 }
 
-// measure stops asking for what was refused for a whole page.
+// measure stops asking for what was refused for all of the first keys. A later
+// refusal is of one key, which is another user's or has moved.
 func (taken *sample) measure(ctx context.Context, s *redisconn.Server, names []string) {
 	ask := func(failure *error, command ...string) []rueidis.RedisResult {
 		if *failure != nil || len(names) == 0 {
@@ -70,7 +72,7 @@ func (taken *sample) measure(ctx context.Context, s *redisconn.Server, names []s
 		var first error
 		for _, result := range results {
 			err := result.Error()
-			if err == nil || err == rueidis.Nil {
+			if err == nil || err == rueidis.Nil || len(taken.keys) > 0 && redisconn.HasCode(err, "") {
 				return results
 			}
 			first = cmp.Or(first, err)
@@ -98,8 +100,9 @@ func (taken *sample) measure(ctx context.Context, s *redisconn.Server, names []s
 }
 
 // pool joins the samples of the primaries. The origin behind them is one, and
-// feels their waves together.
-func pool(visits []*visit, db int) (all sample) {
+// feels their waves together. The keys that corral keeps for itself, such as a
+// filter, are no cached values, and are left out.
+func pool(visits []*visit, db int, bookkeeping string) (all sample) {
 	all.complete = true
 	for _, v := range visits {
 		if v.replica {
@@ -112,7 +115,9 @@ func pool(visits []*visit, db int) (all sample) {
 		now := v.now()
 		for _, key := range s.keys {
 			key.weight, key.left = weight, max(key.expires.Sub(now), 0)
-			all.keys = append(all.keys, key)
+			if !strings.HasPrefix(key.name, bookkeeping) {
+				all.keys = append(all.keys, key)
+			}
 		}
 		all.complete = all.complete && s.complete
 		all.scanErr, all.ttlErr, all.sizeErr = cmp.Or(all.scanErr, s.scanErr), cmp.Or(all.ttlErr, s.ttlErr), cmp.Or(all.sizeErr, s.sizeErr)
