@@ -1,0 +1,134 @@
+package kafkabus
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// recordsAtOnce is how many records are merged, applied and then committed together.
+const recordsAtOnce = 1000
+
+// Consumer applies the invalidations in Kafka topics, each at least once.
+type Consumer struct {
+	options ConsumerOptions // resolved
+	targets []target
+	since   time.Time // without a group, where reading starts
+
+	applied, skipped     atomic.Uint64
+	stalled, kafkaDown   atomic.Bool
+	skipLog, failuresLog logBudget
+
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+// Stats is what a Consumer has done, and its present state.
+type Stats struct {
+	Applied   uint64 `json:"applied"`    // records that have taken effect, or called for nothing
+	Skipped   uint64 `json:"skipped"`    // records that could not be read, wholly or in part
+	Stalled   bool   `json:"stalled"`    // it waits for the store
+	KafkaDown bool   `json:"kafka_down"` // Kafka does not answer, or does not offer one of the topics
+}
+
+// NewConsumer starts a Consumer, which must be closed before its Store. It succeeds
+// while Kafka is down, and connects in the background.
+func NewConsumer(options ConsumerOptions) (*Consumer, error) {
+	targets, err := options.targets()
+	if err != nil {
+		return nil, err
+	}
+	options.Brokers, options.Topics, options.Client = slices.Clone(options.Brokers), slices.Clone(options.Topics), slices.Clone(options.Client)
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	if options.Map == nil {
+		options.Map = decode
+	}
+	c := &Consumer{options: options, targets: targets, since: birth(targets).Add(-clockSlack), done: make(chan struct{})}
+	s, err := c.connect()
+	if err != nil {
+		return nil, fmt.Errorf("kafkabus: ConsumerOptions.Brokers or Client: %w", err)
+	}
+	var ctx context.Context
+	ctx, c.cancel = context.WithCancel(context.Background())
+	go c.run(ctx, s)
+	return c, nil
+}
+
+// Stats returns the Consumer's figures. It does no I/O.
+func (c *Consumer) Stats() Stats {
+	return Stats{Applied: c.applied.Load(), Skipped: c.skipped.Load(), Stalled: c.stalled.Load(), KafkaDown: c.kafkaDown.Load()}
+}
+
+// Close commits what has taken effect and leaves the group. It gives Kafka five
+// seconds for that; what is not committed is applied again. Closing again does nothing.
+func (c *Consumer) Close() error {
+	c.cancel()
+	<-c.done
+	return nil
+}
+
+func (c *Consumer) run(ctx context.Context, s *session) {
+	defer close(c.done)
+	for {
+		stuck := c.consume(ctx, s.client)
+		// Without this member, the group gives its partitions to one that may reach the store.
+		s.close()
+		if stuck == nil || !c.persist(ctx, stuck, forever) {
+			return
+		}
+		var err error
+		if s, err = c.connect(); err != nil { // the same options were accepted before
+			c.kafkaDown.Store(true)
+			c.options.Logger.Error("kafkabus: the consumer has stopped", "error", err)
+			return
+		}
+	}
+}
+
+// consume runs until ctx ends, or else returns a step that the store has long refused.
+func (c *Consumer) consume(ctx context.Context, client *kgo.Client) (stuck step) {
+	for {
+		fetches := client.PollRecords(ctx, recordsAtOnce)
+		if ctx.Err() != nil || fetches.IsClientClosed() {
+			return nil
+		}
+		fetches.EachError(func(topic string, partition int32, err error) {
+			c.complain("kafkabus: reading failed, and is tried again", "topic", topic, "partition", partition, "error", err)
+		})
+
+		records, merged, skipped := fetches.Records(), batch{}, 0
+		for _, record := range records {
+			invalidations, err := c.mapRecord(ctx, record)
+			if ctx.Err() != nil {
+				return nil // Map was cut short, which is no reason to skip
+			}
+			if err = cmp.Or(err, merged.addAll(invalidations)); err != nil {
+				c.skip(record, err)
+				skipped++
+			}
+		}
+		for _, next := range c.steps(merged) {
+			if !c.persist(ctx, next, giveWayAfter) {
+				return next
+			}
+		}
+		client.MarkCommitRecords(records...)
+		c.applied.Add(uint64(len(records) - skipped))
+	}
+}
+
+func (c *Consumer) mapRecord(ctx context.Context, record *kgo.Record) (_ []Invalidation, err error) {
+	defer func() {
+		// Otherwise one record would end every process that is given it, in turn.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("ConsumerOptions.Map panicked: %v", cause)
+		}
+	}()
+	return c.options.Map(ctx, record)
+}

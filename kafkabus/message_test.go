@@ -1,0 +1,115 @@
+package kafkabus
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"pgregory.net/rapid"
+)
+
+func TestGolden(t *testing.T) {
+	for name, in := range map[string]Invalidation{
+		"keys":     {Cache: "users", Keys: []string{"42", `Zoë "Z"`}},
+		"tags":     {Tags: []string{"org:7"}},
+		"patterns": {Cache: "users", Patterns: []string{"eu-*"}},
+		"all":      {Cache: "users", Keys: []string{"42"}, Patterns: []string{"eu-*"}, Tags: []string{"org:7"}},
+		"binary":   {Cache: "users", Keys: []string{"\xff\x00\x01"}},
+	} {
+		golden, err := os.ReadFile("testdata/v1/" + name + ".json")
+		must(t, err)
+		if got := encode(in); len(got) != 1 || !bytes.Equal(got[0], bytes.TrimSpace(golden)) {
+			t.Errorf("%s is written as %s", name, got)
+		}
+		if got, err := decode(t.Context(), &kgo.Record{Value: golden}); err != nil || !reflect.DeepEqual(got, []Invalidation{in}) {
+			t.Errorf("%s is read as %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestMessagesInTheDocsAreRead(t *testing.T) {
+	page, err := os.ReadFile("../docs/kafka.md")
+	must(t, err)
+	found := 0
+	for line := range bytes.Lines(page) {
+		if bytes.HasPrefix(line, []byte(`{"version"`)) {
+			found++
+			got, err := decode(t.Context(), &kgo.Record{Value: line})
+			must(t, err)
+			must(t, batch{}.addAll(got))
+		}
+	}
+	if found == 0 {
+		t.Error("the page shows no message")
+	}
+}
+
+func TestWhatOtherProducersWrite(t *testing.T) {
+	for _, c := range []struct{ value, keys, complaint string }{
+		{"\uFEFF{ \"keys\": [ \"a\" ],\r\n \"version\": 1 }\r\n", "a", ""},
+		{`{"version":1,"keys":[ 42 , -7, 9007199254740993]}`, "42 -7 9007199254740993", ""},
+		{`{"version":1,"keys":["\ud83d\ude00"],"tags":null,"cache":null,"trace":{"id":1}}`, "😀", ""},
+		{`{"version":1,"keys":[]}`, "", ""},
+		{`{"version":1,"keys":["a",null,"b"]}`, "a b", "an item"},
+		{`{"version":1,"keys":[4.0,1e3,true,[],{},{"base64":"!"}]}`, "", "an item"},
+		{`{"version":1,"key":"a"}`, "", "none of"},
+		{`{"version":1,"keys":"a"}`, "", "keys"},
+		{`{"version":"1","keys":["a"]}`, "", "version"},
+		{`{"version":2,"keys":{"new":"shape"}}`, "", `"version" 2`},
+		{`{"keys":["a"]}`, "", `"version"`},
+		{"{\"version\":1,\"keys\":[\"Zo\xeb\"]}", "", "UTF-8"},
+		{`{"version":1,"keys":["a"`, "", "not a message"},
+		{``, "", "not a message"},
+	} {
+		got, err := decode(t.Context(), &kgo.Record{Value: []byte(c.value)})
+		var keys []string
+		for _, in := range got {
+			keys = append(keys, in.Keys...)
+		}
+		if strings.Join(keys, " ") != c.keys || (err == nil) != (c.complaint == "") || !strings.Contains(fmt.Sprint(err), c.complaint) {
+			t.Errorf("%q: got %q, %v", c.value, keys, err)
+		}
+	}
+}
+
+func TestAnyItemsSurviveInMessagesOfBoundedSize(t *testing.T) {
+	item := rapid.Custom(func(t *rapid.T) string {
+		return strings.Repeat(string(rapid.SliceOfN(rapid.Byte(), 0, 8).Draw(t, "bytes")), rapid.SampledFrom([]int{1, 1, 1, 3000}).Draw(t, "times"))
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		items := rapid.SliceOfN(item, 0, 12)
+		in := Invalidation{"users", items.Draw(t, "keys"), items.Draw(t, "patterns"), items.Draw(t, "tags")}
+		var out Invalidation
+		for _, value := range encode(in) {
+			got, err := decode(t.Context(), &kgo.Record{Value: value})
+			if err != nil || got[0].Cache != "users" || len(value) > maxItemsBytes+256 {
+				t.Fatalf("a message of %d bytes: %v", len(value), err)
+			}
+			out.Keys, out.Patterns, out.Tags = append(out.Keys, got[0].Keys...), append(out.Patterns, got[0].Patterns...), append(out.Tags, got[0].Tags...)
+		}
+		if !slices.Equal(in.Keys, out.Keys) || !slices.Equal(in.Patterns, out.Patterns) || !slices.Equal(in.Tags, out.Tags) {
+			t.Fatal("the items changed")
+		}
+	})
+}
+
+func FuzzDecode(f *testing.F) {
+	f.Add([]byte(`{"version":1,"cache":"users","keys":["a",1,{"base64":"/w=="}],"patterns":["*"],"tags":["t"]}`))
+	f.Fuzz(func(t *testing.T, value []byte) {
+		got, _ := decode(t.Context(), &kgo.Record{Value: value})
+		merged := batch{}
+		_ = merged.addAll(got)
+		for _, in := range merged {
+			for _, again := range encode(*in) {
+				got, err := decode(t.Context(), &kgo.Record{Value: again})
+				must(t, err)
+				must(t, batch{}.addAll(got))
+			}
+		}
+	})
+}

@@ -1,0 +1,155 @@
+package kafkabus
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+
+	"github.com/corralcache/corral/internal/testserver"
+)
+
+func TestARestartedConsumerGoesOnWhereItStopped(t *testing.T) {
+	k, store := startKafka(t), openStore(t, testserver.StartRedis(t).URL())
+	options := ConsumerOptions{Store: store, Group: "g", Client: []kgo.Opt{kgo.AutoCommitInterval(time.Hour)}}
+	k.produce(deleting("before")...)
+	first, _ := k.consumer(options)
+	awaitApplied(t, first, 1)
+	must(t, first.Close())
+	equal(t, "committed by Close", k.committed("g"), 1)
+
+	users := newCache(t, "users", store, "before", "meanwhile")
+	k.produce(deleting("meanwhile")...)
+	second, _ := k.consumer(options)
+	awaitApplied(t, second, 1)
+	equal(t, "held", held(t, users, "before", "meanwhile"), "before")
+}
+
+func TestNothingIsCommittedThatRedisHasNotTaken(t *testing.T) {
+	k, redis := startKafka(t), testserver.StartRedis(t)
+	proxy, healthy := testserver.StartProxy(t, redis.Addr), openStore(t, redis.URL())
+	users := newCache(t, "users", healthy, "key", "tagged", "eu-1")
+	proxy.Cut()
+	for i, in := range []Invalidation{{Cache: "users", Keys: []string{"key"}}, {Tags: []string{"of:tagged"}}, {Cache: "users", Patterns: []string{"eu-*"}}} {
+		must(t, k.publisher().Publish(t.Context(), in))
+		cutOff := openStore(t, proxy.URL())
+		doomed, _ := k.consumer(ConsumerOptions{Store: cutOff, Group: "g"})
+		eventually(t, "the stall", func() bool { return doomed.Stats().Stalled })
+		must(t, doomed.Close())
+		_ = cutOff.Close() // and its replay queue is lost
+		equal(t, "applied", doomed.Stats().Applied, 0)
+		equal(t, "committed", k.committed("g"), int64(i))
+
+		next, _ := k.consumer(ConsumerOptions{Store: healthy, Group: "g"})
+		awaitApplied(t, next, 1)
+		must(t, next.Close())
+	}
+	equal(t, "held", held(t, users, "key", "tagged", "eu-1"), "")
+}
+
+func TestAMemberThatIsCutOffGivesWayAndComesBack(t *testing.T) {
+	k, redis := startKafka(t), testserver.StartRedis(t)
+	proxy, healthy := testserver.StartProxy(t, redis.Addr), openStore(t, redis.URL())
+	users := newCache(t, "users", healthy, "a", "b", "c", "d")
+	cutOff, log := k.consumer(ConsumerOptions{Store: openStore(t, proxy.URL()), Group: "g"})
+	other, _ := k.consumer(ConsumerOptions{Store: healthy, Group: "g"})
+	k.awaitMembers("g", 2)
+
+	proxy.Cut()
+	k.produce(deleting("a", "b", "c", "d")...)
+	awaitApplied(t, other, 4)
+	equal(t, "held", held(t, users, "a", "b", "c", "d"), "")
+	equal(t, "stats", cutOff.Stats(), Stats{Stalled: true})
+
+	must(t, other.Close())
+	proxy.Heal()
+	k.produce(deleting("e")...)
+	awaitApplied(t, cutOff, 1)
+	equal(t, "stats", cutOff.Stats(), Stats{Applied: 1})
+	equal(t, "lines", log.count("wait in Kafka")+log.count("applied again"), 2)
+}
+
+func TestKafkaRestarts(t *testing.T) {
+	k, store := startKafka(t), openStore(t, testserver.StartRedis(t).URL())
+	shared, lone, publisher := newCache(t, "users", store, "a", "b"), newCache(t, "users", nil, "a", "b"), k.publisher()
+	member, log := k.consumer(ConsumerOptions{Store: store, Group: "g"})
+	reader, _ := k.consumer(ConsumerOptions{Caches: []Cache{lone}})
+	must(t, publisher.Publish(t.Context(), Invalidation{Cache: "users", Keys: []string{"a"}}))
+	awaitApplied(t, reader, 1)
+	eventually(t, "the commit", func() bool { return k.committed("g") == 1 })
+
+	k.Close()
+	eventually(t, "the outage to show", func() bool { return member.Stats().KafkaDown })
+	k.start()
+	eventually(t, "a publication", func() bool {
+		return publisher.Publish(t.Context(), Invalidation{Cache: "users", Keys: []string{"b"}}) == nil
+	})
+	eventually(t, "the keys to go", func() bool { return held(t, shared, "a", "b")+held(t, lone, "a", "b") == "" })
+	eventually(t, "the recovery to show", func() bool { return !member.Stats().KafkaDown && log.count("heard again") > 0 })
+	eventually(t, "the commit", func() bool { return k.committed("g") >= 2 })
+}
+
+func TestAMissingTopicIsNamedAndReadOnceItExists(t *testing.T) {
+	k := startKafka(t)
+	users := newCache(t, "users", nil, "a", "b")
+	consumer, log := k.consumer(ConsumerOptions{Caches: []Cache{users}, Topics: []string{topic, "later"}})
+	eventually(t, "the complaint", func() bool { return log.count(`topic \"later\": UNKNOWN_TOPIC`) == 1 })
+	k.produce(deleting("a")...)
+	awaitApplied(t, consumer, 1)
+
+	must(t, k.CreateTopic("later", 1, nil))
+	must(t, k.client().ProduceSync(t.Context(), &kgo.Record{Topic: "later", Value: []byte(deleting("b")[0])}).FirstErr())
+	awaitApplied(t, consumer, 2)
+	equal(t, "held", held(t, users, "a", "b"), "")
+}
+
+func TestSASL(t *testing.T) {
+	k := startKafka(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "shop", "right-secret"))
+	as := func(password string) []kgo.Opt {
+		return []kgo.Opt{kgo.SASL(plain.Auth{User: "shop", Pass: password}.AsMechanism()), kgo.RequestRetries(0)}
+	}
+	caches := []Cache{newCache(t, "users", nil)}
+	right, _ := k.consumer(ConsumerOptions{Caches: caches, Client: as("right-secret")})
+	_, log := k.consumer(ConsumerOptions{Caches: caches, Client: as("wrong-secret")})
+	must(t, k.publisher(as("right-secret")...).Publish(t.Context(), Invalidation{Tags: []string{"t"}}))
+	awaitApplied(t, right, 1)
+	eventually(t, "the complaint", func() bool { return log.count("go unheard") == 1 })
+	equal(t, "passwords in the log", log.count("secret"), 0)
+}
+
+func TestPublishFailsAndCloseReturnsWhileKafkaIsDown(t *testing.T) {
+	k := startKafka(t)
+	publisher := k.publisher(kgo.RecordDeliveryTimeout(time.Second))
+	consumer, _ := k.consumer(ConsumerOptions{Store: openStore(t, testserver.StartRedis(t).URL()), Group: "g"})
+	k.awaitMembers("g", 1)
+	k.Close()
+	if err := publisher.Publish(t.Context(), Invalidation{Tags: []string{"t"}}); err == nil || !strings.Contains(err.Error(), topic) {
+		t.Errorf("got %v", err)
+	}
+	must(t, consumer.Close())
+}
+
+func TestPublishOutlivesItsContextAndABadItem(t *testing.T) {
+	k := startKafka(t)
+	users, publisher := newCache(t, "users", nil, "a", "b"), k.publisher()
+	err := publisher.Publish(t.Context(), Invalidation{Keys: []string{"x"}}, Invalidation{Cache: "users", Keys: []string{"a"}})
+	if err == nil || !strings.Contains(err.Error(), "need a cache") {
+		t.Errorf("keys without a cache: %v", err)
+	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := publisher.Publish(ended, Invalidation{Cache: "users", Keys: []string{"b"}}); err != nil && !errors.Is(err, context.Canceled) {
+		t.Error(err)
+	}
+	must(t, publisher.Close())
+	equal(t, "after Close", publisher.Publish(t.Context()), errPublisherClosed)
+
+	consumer, _ := k.consumer(ConsumerOptions{Caches: []Cache{users}})
+	awaitApplied(t, consumer, 2)
+	equal(t, "held", held(t, users, "a", "b"), "")
+}

@@ -1,0 +1,133 @@
+package kafkabus
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// clockSlack is how far a record's timestamp may be behind this machine's clock.
+	clockSlack   = time.Minute
+	leaveTimeout = 5 * time.Second
+	probeEvery   = 2 * time.Second
+	probeTimeout = 5 * time.Second
+)
+
+// A session is one client, and so one membership of the group.
+type session struct {
+	client *kgo.Client
+	abort  context.CancelFunc
+	prober sync.WaitGroup
+}
+
+// birth is when the oldest target was made. Memory holds nothing from before then.
+func birth(targets []target) time.Time {
+	var age time.Duration
+	for _, t := range targets {
+		age = max(age, t.node.Now())
+	}
+	return time.Now().Add(-age)
+}
+
+func (c *Consumer) connect() (*session, error) {
+	o := c.options
+	ctx, abort := context.WithCancel(context.Background())
+	defaults := []kgo.Opt{
+		kgo.SeedBrokers(o.Brokers...),
+		// Before its transaction commits, the change that a record announces cannot be loaded.
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		// The client's defaults would hold invalidations up for 5 s after a rebalance
+		// or a change of leader, and for minutes on a new partition.
+		kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.MetadataMinAge(time.Second),
+		kgo.MetadataMaxAge(30 * time.Second),
+	}
+	// The user's options cannot undo these.
+	fixed := []kgo.Opt{kgo.WithContext(ctx), kgo.ConsumeTopics(o.Topics...), kgo.ConsumerGroup(o.Group)}
+	if o.Group == "" {
+		defaults = append(defaults, kgo.ConsumeStartOffset(kgo.NewOffset().AfterMilli(c.since.UnixMilli())))
+	} else {
+		defaults = append(defaults,
+			kgo.SessionTimeout(10*time.Second), // a dead member holds invalidations up for this long
+			kgo.HeartbeatInterval(time.Second),
+			kgo.AutoCommitInterval(time.Second),
+			kgo.AutoCommitCallback(c.committed),
+		)
+		fixed = append(fixed, kgo.AutoCommitMarks())
+	}
+	client, err := kgo.NewClient(slices.Concat(defaults, o.Client, fixed)...)
+	if err != nil {
+		abort()
+		return nil, err
+	}
+	s := &session{client: client, abort: abort}
+	s.prober.Go(func() { c.keepProbing(ctx, client) })
+	return s, nil
+}
+
+// close commits the marked records as it leaves the group.
+func (s *session) close() {
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+	defer cancel()
+	_ = s.client.LeaveGroupContext(ctx) // or else the membership lapses
+	s.abort()
+	s.client.Close()
+	s.prober.Wait()
+}
+
+func (c *Consumer) committed(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, reply *kmsg.OffsetCommitResponse, err error) {
+	if err == nil {
+		for _, topic := range reply.Topics {
+			for _, partition := range topic.Partitions {
+				err = cmp.Or(err, kerr.ErrorForCode(partition.ErrorCode))
+			}
+		}
+	}
+	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, kerr.RebalanceInProgress) {
+		c.complain("kafkabus: a commit failed, so some records may be applied twice", "group", c.options.Group, "error", err)
+	}
+}
+
+// keepProbing makes a wrong address, password or topic known. The client retries
+// those in silence, which looks just like a topic where nothing happens.
+func (c *Consumer) keepProbing(ctx context.Context, client *kgo.Client) {
+	for ; ctx.Err() == nil; sleep(ctx, probeEvery) {
+		err := probe(ctx, client, c.options.Topics)
+		switch {
+		case ctx.Err() != nil || c.kafkaDown.Swap(err != nil) == (err != nil):
+		case err != nil:
+			c.options.Logger.Error("kafkabus: invalidations go unheard until Kafka offers the topics", "error", err)
+		default:
+			client.ForceMetadataRefresh()
+			c.options.Logger.Info("kafkabus: the topics are heard again")
+		}
+	}
+}
+
+func probe(ctx context.Context, client *kgo.Client, topics []string) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	request := kmsg.NewPtrMetadataRequest()
+	for _, topic := range topics {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+	}
+	reply, err := request.RequestWith(ctx, client)
+	if err != nil {
+		return err
+	}
+	for _, topic := range reply.Topics {
+		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil && topic.Topic != nil {
+			return fmt.Errorf("topic %q: %w", *topic.Topic, err)
+		}
+	}
+	return nil
+}
