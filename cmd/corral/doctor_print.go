@@ -126,7 +126,11 @@ func printExpiries(out *strings.Builder, h *doctor.Histogram) {
 			return w.InSeconds/h.BinSeconds <= int64(i) && int64(i) <= (w.InSeconds+w.ForSeconds-1)/h.BinSeconds
 		})
 	}
-	fmt.Fprintf(out, "\n%s\n", inBold("Keys that expire in each "+human.Duration(bin)))
+	title := inBold("Keys that expire in each " + human.Duration(bin))
+	if h.Later > 0 {
+		title += fmt.Sprintf(" (and %s after %s)", human.Count(h.Later), human.Duration(bin*time.Duration(len(h.Keys))))
+	}
+	fmt.Fprintf(out, "\n%s\n", title)
 	for row := height - 1; row >= 0; row-- {
 		line := fmt.Sprintf("%8s │", "")
 		if row == height-1 {
@@ -155,9 +159,6 @@ func printExpiries(out *strings.Builder, h *doctor.Histogram) {
 		if i > 0 && i%labelEvery == 0 {
 			labels += fmt.Sprintf("%-*s", labelEvery, human.Duration(time.Duration(i)*bin))
 		}
-	}
-	if h.Later > 0 {
-		labels += "later: " + human.Count(h.Later)
 	}
 	fmt.Fprintf(out, "%8s └%s\n%10s%s\n", "0", axis, "", strings.TrimRight(labels, " "))
 }

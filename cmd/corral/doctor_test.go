@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"regexp"
 	"slices"
@@ -231,4 +232,17 @@ func TestDoctorFindsThePrimaryThroughSentinel(t *testing.T) {
 		t.Errorf("a %s of %+v", d.Topology, d.Servers)
 	}
 	diagnose(t, s.Servers[1].URL()).expect("server", doctor.Warning, "this is a replica")
+}
+
+func TestDoctorFindsAScriptThatBlocksTheServer(t *testing.T) {
+	t.Parallel()
+	r := testserver.StartRedis(t, "--busy-reply-threshold", "1")
+	conn, err := net.Dial("unix", r.Socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	fmt.Fprint(conn, "EVAL 'while true do end' 0\r\n")
+	testserver.Eventually(t, "the script to block", func() bool { return r.Try("PING").Error() != nil })
+	diagnose(t, r.URL()).expect("server", doctor.Problem, "SCRIPT KILL")
 }

@@ -113,7 +113,7 @@ func describeKey(k console.Key) string {
 
 func inMS(ms int64) string { return human.Duration(time.Duration(ms) * time.Millisecond) }
 
-func nodeName(id string) string { return printable(cmp.Or(id, "a node that is no longer registered")) }
+func nodeName(id string) string { return printable(cmp.Or(id, "an unknown node")) }
 
 func describeState(k console.Key) string {
 	switch e := k.Entry; k.State {

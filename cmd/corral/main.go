@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -66,7 +67,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case errors.Is(err, errFinding):
 		return exitFinding
 	default:
-		fmt.Fprintln(stderr, "corral:", oneLine(err.Error()))
+		fmt.Fprintln(stderr, "corral:", oneLine(strings.TrimPrefix(err.Error(), "corral: ")))
 		return exitTrouble
 	}
 }

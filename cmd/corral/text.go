@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -65,6 +66,19 @@ func escapeInJSON(text string) string {
 		}
 	}
 	return safe.String()
+}
+
+// fitColumns gives up the spare columns, in order, until the table is narrow enough.
+func fitColumns(rows [][]string, width int, spare ...string) []string {
+	lines := alignColumns(rows)
+	if width == 0 || len(spare) == 0 || lipgloss.Width(lines[0]) <= width {
+		return lines
+	}
+	column := slices.Index(rows[0], spare[0])
+	for i := range rows {
+		rows[i] = slices.Delete(rows[i], column, column+1)
+	}
+	return fitColumns(rows, width, spare[1:]...)
 }
 
 // alignColumns sets the first column to the left, and the others to the right.

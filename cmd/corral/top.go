@@ -106,9 +106,9 @@ func (f topFlags) print(w io.Writer, frame console.Frame) error {
 	if *f.asJSON {
 		return printJSONLine(w, frame)
 	}
-	text := strings.Join(f.lines(frame), "\n")
+	width, height, _ := terminalSize(w)
+	text := strings.Join(f.lines(frame, width), "\n")
 	if f.redraws(w) {
-		width, height, _ := terminalSize(w)
 		text = lipgloss.NewStyle().MaxWidth(width).MaxHeight(height - 1).Render(text)
 		fmt.Fprint(w, "\x1b[H\x1b[J")
 	} else if f.count != 1 {
@@ -119,7 +119,8 @@ func (f topFlags) print(w io.Writer, frame console.Frame) error {
 }
 
 // lines puts what is wrong first, where a small terminal does not cut it off.
-func (f topFlags) lines(frame console.Frame) []string {
+// A width of zero is no limit.
+func (f topFlags) lines(frame console.Frame, width int) []string {
 	lines := []string{fmt.Sprintf("%s  %s, %s", inBold(frame.Time.Format(time.TimeOnly)),
 		human.Plural(len(frame.Nodes), "node"), human.Plural(len(frame.Caches), "cache"))}
 	if len(frame.Nodes) == 0 {
@@ -139,7 +140,7 @@ func (f topFlags) lines(frame console.Frame) []string {
 			}
 		}
 	}
-	table := alignColumns(rows)
+	table := fitColumns(rows, width, "SIZE", "EVER", "MEM", "NODES", "STALE")
 	lines = append(append(lines, "", inBold(table[0])), table[1:]...)
 	for _, u := range frame.Caches {
 		if u.Backlog > 0 {

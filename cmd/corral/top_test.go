@@ -81,3 +81,15 @@ func TestTopOutlastsAnOutage(t *testing.T) {
 		t.Errorf("exit code %d", got)
 	}
 }
+
+func TestTopKeepsWhatMattersOnANarrowTerminal(t *testing.T) {
+	busy := console.Usage{Cache: "users", Nodes: 1, Waiting: 1234, Loading: 128, Queued: 9, PerSecond: console.Counts{Shed: 40}}
+	frame := console.Frame{Caches: []console.Usage{busy}, Nodes: []console.Node{{ID: "checkout-7d9f8b-x2x4k/1/ABCDEFGH", Caches: []console.Usage{busy}}}}
+	lines := topFlags{byNode: true}.lines(frame, 80)
+	if last := lines[len(lines)-1]; len(last) > 80 || !strings.HasSuffix(last, "1,234") {
+		t.Errorf("the last row is %q", last)
+	}
+	if !strings.Contains(lines[1], "128 running, 9 queued, 40 shed") {
+		t.Errorf("the first alarm is %q", lines[1])
+	}
+}

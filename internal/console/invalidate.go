@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/redis/rueidis"
@@ -24,6 +25,9 @@ type Target struct {
 func (t Target) Check() error {
 	if len(t.Tags) > 0 {
 		return node.CheckTags(t.Tags)
+	}
+	if len(t.Pattern) > node.MaxPatternBytes {
+		return fmt.Errorf("the pattern is over the limit of %d bytes; use a shorter one", node.MaxPatternBytes)
 	}
 	return node.CheckName(t.Cache)
 }

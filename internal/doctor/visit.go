@@ -90,6 +90,9 @@ func (v *visit) standing() Finding {
 	case v.err != nil:
 		return Finding{Status: Problem, Summary: fmt.Sprintf("the primary does not answer (%v)", v.err),
 			Remedy: "Restart it, or promote a replica. Until then every read of its keys goes to the origin."}
+	case redisconn.HasCode(v.infoErr, "BUSY"):
+		return Finding{Status: Problem, Summary: "a script has been running for so long that every other command is refused",
+			Remedy: "End it with SCRIPT KILL or FUNCTION KILL. If it has written already, only SHUTDOWN NOSAVE does."}
 	case v.readOnly && !v.replica:
 		return Finding{Status: Warning, Summary: "this is a replica", Remedy: "Give the primary's address: corral never uses a replica."}
 	}
