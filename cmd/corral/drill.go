@@ -9,11 +9,11 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/corralcache/corral/internal/drill"
+	"github.com/corralcache/corral/redisstore"
 )
 
 func drillCommand() *cobra.Command {
@@ -48,12 +48,13 @@ The exit code is 1 if corral broke a promise, and 2 if the drill could not be ru
 	flags.DurationVar(&config.Latency, "origin-latency", config.Latency, "how long a call of the origin takes")
 	flags.DurationVar(&config.TTL, "ttl", config.TTL, "the TTL in expiry and avalanche")
 	report := flags.String("report", "", "also write a page with charts to this HTML `FILE`")
-	url, asJSON := redisFlag(cmd), jsonFlag(cmd)
+	redis, asJSON := connectionFlags(cmd), jsonFlag(cmd)
+	flags.Lookup("prefix").Usage = "what the drill's fresh prefix starts with"
 
 	cmd.RunE = func(cmd *cobra.Command, scenarios []string) (err error) {
 		config.Scenarios = scenarios
-		if url() != "" {
-			if config.Redis, err = drillRedis(cmd, url()); err != nil {
+		if redis.url() != "" {
+			if config.Redis, err = drillRedis(redis); err != nil {
 				return err
 			}
 		}
@@ -73,7 +74,7 @@ The exit code is 1 if corral broke a promise, and 2 if the drill could not be ru
 func runDrill(cmd *cobra.Command, config drill.Config, report string, asJSON bool) error {
 	// A terminal or a pipe that closes must not end the process before it has cleaned up.
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
-	progress := newDrillProgress(cmd.ErrOrStderr(), config)
+	progress := &drillProgress{w: cmd.ErrOrStderr(), heading: drillHeading(cmd, config)}
 	config.Progress = progress.show
 	outcomes, failure := drill.Run(ctx, config)
 	stop()
@@ -85,7 +86,7 @@ func runDrill(cmd *cobra.Command, config drill.Config, report string, asJSON boo
 		printDrill(coloured(cmd.OutOrStdout()), outcomes)
 	}
 	if failure != nil {
-		return failure
+		return errors.New(inTermsOfFlags(failure))
 	}
 	if report != "" {
 		var page bytes.Buffer
@@ -97,6 +98,10 @@ func runDrill(cmd *cobra.Command, config drill.Config, report string, asJSON boo
 		}
 		fmt.Fprintln(cmd.ErrOrStderr(), "The report is in", printable(report))
 	}
+	return drillFinding(outcomes)
+}
+
+func drillFinding(outcomes []drill.Outcome) error {
 	if verdict, _ := drill.Conclusion(outcomes); verdict == drill.Broken {
 		return errFinding
 	}
@@ -116,13 +121,31 @@ func checkWritable(path string) error {
 	return os.Remove(path)
 }
 
-func drillRedis(cmd *cobra.Command, url string) (*drill.Redis, error) {
+func drillHeading(cmd *cobra.Command, config drill.Config) string {
+	heading := "Drilling " + printable(config.Fleet())
+	switch {
+	case config.Redis == nil:
+		return heading + " (--redis URL uses a real Redis)"
+	case cmd.Flags().Changed("redis"):
+		return heading
+	case os.Getenv("CORRAL_REDIS") != "":
+		return heading + ", from $CORRAL_REDIS (--redis= uses none)"
+	}
+	return heading + ", from $REDIS_URL (--redis= uses none)"
+}
+
+func drillRedis(c *connection) (*drill.Redis, error) {
+	options, err := c.options()
+	if err != nil {
+		return nil, err
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return nil, fmt.Errorf("finding this program, to start the nodes: %w", err)
 	}
-	return &drill.Redis{URL: url, Prefix: "corral", Timeout: 2 * time.Second, Node: func() *exec.Cmd {
-		node := exec.Command(self, drillNodeName)
+	return &drill.Redis{URL: c.url(), Prefix: c.prefix, Options: options, Node: func() *exec.Cmd {
+		node := exec.Command(self, drillNodeName, "--redis-timeout="+c.timeout.String(),
+			"--redis-ca="+c.ca, "--redis-cert="+c.cert, "--redis-key="+c.key)
 		node.Stderr = os.Stderr
 		return node
 	}}, nil
@@ -132,10 +155,13 @@ const drillNodeName = "drill-node"
 
 // drillNodeCommand is what the drill starts for each node. It is no part of the interface.
 func drillNodeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: drillNodeName, Hidden: true, Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return drill.ServeNode(cmd.Context(), os.Stdin, os.Stdout, nil)
-		},
+	cmd := &cobra.Command{Use: drillNodeName, Hidden: true, Args: cobra.NoArgs}
+	redis := connectionFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return drill.ServeNode(cmd.Context(), os.Stdin, os.Stdout, func(url string) ([]redisstore.Option, error) {
+			redis.url = func() string { return url }
+			return redis.options()
+		})
 	}
+	return cmd
 }

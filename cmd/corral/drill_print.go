@@ -1,24 +1,19 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
-	"charm.land/lipgloss/v2"
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 
 	"github.com/corralcache/corral/internal/drill"
 )
 
 func printDrillJSON(w io.Writer, outcomes []drill.Outcome) error {
-	encoder := json.NewEncoder(w)
 	for _, outcome := range outcomes {
 		for _, result := range outcome.Results {
-			if err := encoder.Encode(result); err != nil {
+			if err := printJSONLine(w, result); err != nil {
 				return err
 			}
 		}
@@ -27,45 +22,50 @@ func printDrillJSON(w io.Writer, outcomes []drill.Outcome) error {
 }
 
 func printDrill(w io.Writer, outcomes []drill.Outcome) {
-	bold, faint := lipgloss.NewStyle().Bold(true), lipgloss.NewStyle().Faint(true)
-	row := func(strategy string, c []string, note string) string {
-		line := fmt.Sprintf("  %-12s %12s %8s %7s %7s %8s %8s  %s", strategy, c[0], c[1], c[2], c[3], c[4], c[5], note)
-		return strings.TrimRight(line, " ")
-	}
+	summary := [][]string{{"", drill.Plain, drill.Singleflight, drill.Corral}}
 	for _, outcome := range outcomes {
-		fmt.Fprintf(w, "\n%s: %s\n", bold.Render(outcome.Scenario), outcome.Story)
-		fmt.Fprintln(w, faint.Render(row("", drill.Columns(), "")))
-		for _, result := range outcome.Results {
-			line := row(result.Strategy, result.Cells(), result.Note)
-			if result.Strategy == drill.Corral {
-				line = bold.Render(line)
-			}
-			fmt.Fprintln(w, line)
-		}
-		var kept []string
-		for _, check := range outcome.Ours().Checks {
-			if check.Verdict == drill.Kept {
-				kept = append(kept, check.Promise)
-			} else {
-				fmt.Fprintf(w, "  %s %s: %s\n", inVerdictColour(check.Verdict, strings.ToUpper(string(check.Verdict))+":"), check.Promise, check.Seen)
-			}
-		}
-		if len(kept) > 0 {
-			fmt.Fprintf(w, "  %s %s\n", inVerdictColour(drill.Kept, "kept:"), strings.Join(kept, "; "))
+		printOutcome(w, outcome)
+		summary = append(summary, append([]string{fmt.Sprintf("%-13s %s", outcome.Scenario, inFaint(outcome.Chief))}, outcome.ChiefFigures()...))
+	}
+	if len(outcomes) > 1 {
+		lines := alignColumns(summary)
+		fmt.Fprintf(w, "\n%s\n", inFaint(lines[0]))
+		for i, outcome := range outcomes {
+			verdict := outcome.Ours().Verdict
+			fmt.Fprintf(w, "%s  %s\n", lines[i+1], inVerdictColour(verdict, string(verdict)))
 		}
 	}
 	fmt.Fprintf(w, "\n%s\n", inVerdictColour(drill.Conclusion(outcomes)))
 }
 
+func printOutcome(w io.Writer, outcome drill.Outcome) {
+	fmt.Fprintf(w, "\n%s: %s\n", inBold(outcome.Scenario), outcome.Story)
+	lines := alignColumns(outcome.Table())
+	lines[0], lines[len(lines)-1] = inFaint(lines[0]), inBold(lines[len(lines)-1])
+	var kept []string
+	for _, check := range outcome.Ours().Checks {
+		if check.Verdict == drill.Kept {
+			kept = append(kept, check.Promise)
+		} else {
+			lines = append(lines, fmt.Sprintf("%s %s (%s)", inVerdictColour(check.Verdict, string(check.Verdict)+":"), check.Promise, check.Seen))
+		}
+	}
+	if len(kept) > 0 {
+		lines = append(lines, inGreen("kept: ")+strings.Join(kept, "; "))
+	}
+	for _, line := range lines {
+		fmt.Fprintln(w, " ", line)
+	}
+}
+
 func inVerdictColour(verdict drill.Verdict, text string) string {
-	colour := lipgloss.Green
 	switch verdict {
 	case drill.Inconclusive:
-		colour = lipgloss.Yellow
+		return inYellow(text)
 	case drill.Broken:
-		colour = lipgloss.Red
+		return inRed(text)
 	}
-	return lipgloss.NewStyle().Foreground(colour).Render(text)
+	return inGreen(text)
 }
 
 // drillProgress is a bar on a terminal, and elsewhere a line a scenario. It says
@@ -76,19 +76,11 @@ type drillProgress struct {
 	bar     *progressbar.ProgressBar
 }
 
-func newDrillProgress(w io.Writer, config drill.Config) *drillProgress {
-	heading := "Drilling " + printable(config.Fleet())
-	if config.Redis == nil {
-		heading += " (--redis URL uses a real Redis)"
-	}
-	return &drillProgress{w: w, heading: heading}
-}
-
 func (p *drillProgress) show(progress drill.Progress) {
 	if p.heading != "" {
 		fmt.Fprintln(p.w, p.heading)
 		p.heading = ""
-		if file, ok := p.w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		if _, _, terminal := terminalSize(p.w); terminal {
 			p.bar = progressbar.NewOptions(progress.Total, progressbar.OptionSetWriter(p.w), progressbar.OptionSetWidth(24),
 				progressbar.OptionSetPredictTime(false), progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionClearOnFinish())
 		}

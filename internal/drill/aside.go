@@ -22,10 +22,15 @@ type aside struct {
 	origin   client
 	flights  singleflight.Group
 	failures atomic.Int64
+	buffer   *buffer // may be nil
 }
 
 func newAside(setup Setup, driver store.Driver, origin client) *aside {
-	return &aside{setup: setup, store: driver, origin: origin}
+	a := &aside{setup: setup, store: driver, origin: origin}
+	if setup.WriteBehind {
+		a.buffer = newBuffer(origin)
+	}
+	return a
 }
 
 func (a *aside) get(ctx context.Context, key string) (Row, bool, error) {
@@ -50,7 +55,14 @@ func (a *aside) fetch(ctx context.Context, key string) (row Row, err error) {
 	return row, err
 }
 
-func (a *aside) set(ctx context.Context, key string) error { return a.put(ctx, key, Row{}) }
+func (a *aside) set(ctx context.Context, key string) error {
+	if a.buffer != nil {
+		a.buffer.add(key)
+	}
+	return a.put(ctx, key, Row{})
+}
+
+func (a *aside) drain(context.Context) error { return a.buffer.flush() }
 
 func (a *aside) put(ctx context.Context, key string, row Row) error {
 	write := store.Write{Key: key, ID: rand.Uint64() | 1, Keep: a.setup.TTL}
@@ -77,4 +89,10 @@ func (a *aside) note(err error) error {
 
 func (a *aside) trouble() int { return int(a.failures.Load()) }
 
-func (a *aside) close() { _ = a.store.Close() }
+func (a *aside) close() {
+	a.origin.die()
+	if a.buffer != nil {
+		a.buffer.flusher.Wait()
+	}
+	_ = a.store.Close()
+}

@@ -51,7 +51,7 @@ func originLoad() measure {
 
 func latency() measure {
 	return measure{
-		title:   "Slowest request, by when it began",
+		title:   "Latency of the slowest request in progress",
 		spans:   func(r Result) []Span { return r.Latency },
 		caption: func(r Result) string { return sprintf("%d waited, p99 %v", r.Waited, r.P99) },
 		format:  func(v float64) string { return Millis(v).String() },
@@ -81,7 +81,7 @@ func draw(outcome Outcome, m measure, width int) chart {
 			highest = max(highest, span.Value)
 		}
 	}
-	length += length / 20
+	length += length / 50
 	c.Scale = m.format(highest)
 	columns := (c.Right - c.Left) / columnWidth
 	column := func(at time.Duration) int {

@@ -8,6 +8,7 @@
 package drill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,11 @@ type Config struct {
 
 	// sabotage lets a test weaken corral's nodes, to see the verdict turn.
 	sabotage func(*Setup)
+	// shrink lets a test divide the largest numbers of keys.
+	shrink int
 }
+
+func (c Config) many(keys int) int { return keys / max(c.shrink, 1) }
 
 // Defaults returns the numbers of the standard drill.
 func Defaults() Config {
@@ -167,7 +172,7 @@ func (d *drill) play(ctx context.Context, s Scenario) error {
 	v := verdict{delay: ours.delay.peek(), trouble: ours.trouble}
 	s.judge(&v, ours, trials[Plain])
 	ours.result.Verdict, ours.result.Checks = v.overall(), v.checks
-	outcome := Outcome{Scenario: s.Name, Story: ours.story}
+	outcome := Outcome{Scenario: s.Name, Story: ours.story, Chief: cmp.Or(s.chief, callsColumn)}
 	for _, strategy := range strategies {
 		outcome.Results = append(outcome.Results, trials[strategy].result)
 	}

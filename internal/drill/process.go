@@ -42,11 +42,10 @@ func (g *onRedis) site(ctx context.Context, trial string, origin *origin, _ *del
 		return nil, err
 	}
 	s := &redisSite{onRedis: g, address: g.address(trial)}
-	unused, err := s.address.open(g.TLS)
-	if err != nil {
+	var err error
+	if s.driver, err = g.manage(trial); err != nil {
 		return nil, err
 	}
-	s.driver = driverOf(unused)
 	if s.listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
 		_ = s.driver.Close()
 		return nil, fmt.Errorf("starting the origin: %w", err)

@@ -15,9 +15,8 @@ var templates embed.FS
 
 func render(w io.Writer, name string, data any) error {
 	t, err := template.New("").Funcs(template.FuncMap{
-		"add":     func(a, b int) int { return a + b },
-		"columns": Columns,
-		"charts":  func(o Outcome) []chart { return []chart{draw(o, originLoad(), 380), draw(o, latency(), 380)} },
+		"add":    func(a, b int) int { return a + b },
+		"charts": func(o Outcome) []chart { return []chart{draw(o, originLoad(), 380), draw(o, latency(), 380)} },
 	}).ParseFS(templates, "*")
 	if err != nil {
 		return err

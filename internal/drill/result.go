@@ -13,6 +13,7 @@ import (
 type Outcome struct {
 	Scenario string
 	Story    string
+	Chief    string // the column that tells the most
 	Results  []Result
 }
 
@@ -33,14 +34,14 @@ type Result struct {
 	P50         Millis `json:"p50_ms"`
 	P99         Millis `json:"p99_ms"`
 
-	// The figures of single scenarios, and the chief one in words.
+	// The figures of single scenarios, and the one that the table shows.
 	WakeP99     *Millis `json:"wake_p99_ms,omitempty"`
 	Commands    *int    `json:"max_node_commands,omitempty"`
 	Recovery    *Millis `json:"recovery_ms,omitempty"`
 	OldValues   *int    `json:"old_values,omitempty"`
 	PeakReloads *int    `json:"peak_reloads,omitempty"`
 	Lost        *int    `json:"lost,omitempty"`
-	Note        string  `json:"-"`
+	extra       cell
 
 	// For corral only.
 	Verdict Verdict `json:"verdict,omitempty"`
@@ -48,7 +49,7 @@ type Result struct {
 
 	// For the charts.
 	Load    []Span  `json:"-"` // the origin's calls in progress
-	Latency []Span  `json:"-"` // each request's milliseconds, at its beginning
+	Latency []Span  `json:"-"` // each request's milliseconds
 	Events  []Event `json:"-"`
 }
 
@@ -88,18 +89,49 @@ func sprintf(format string, args ...any) string {
 	return message.NewPrinter(language.English).Sprintf(format, args...)
 }
 
-// Columns heads the cells of Result.Cells.
-func Columns() []string {
-	return []string{"origin calls", "at once", "waited", "errors", "p50", "p99"}
+type cell struct{ column, text string }
+
+const callsColumn, peakColumn, waitedColumn = "origin calls", "at once", "waited"
+
+func (r Result) cells() []cell {
+	cells := []cell{
+		{callsColumn, sprintf("%d", r.OriginCalls)}, {peakColumn, sprintf("%d", r.Peak)},
+		{waitedColumn, sprintf("%d", r.Waited)}, {"errors", sprintf("%d", r.Errors)},
+		{"p50", r.P50.String()}, {"p99", r.P99.String()},
+	}
+	if r.extra.column != "" {
+		cells = append(cells, r.extra)
+	}
+	return cells
 }
 
-// Cells returns the result's row of the table.
-func (r Result) Cells() []string {
-	return []string{
-		sprintf("%d", r.OriginCalls), sprintf("%d", r.Peak), sprintf("%d", r.Waited), sprintf("%d", r.Errors),
-		r.P50.String(), r.P99.String(),
+// Table returns a heading, and a row for each strategy.
+func (o Outcome) Table() [][]string {
+	rows := [][]string{{""}}
+	for _, c := range o.Ours().cells() {
+		rows[0] = append(rows[0], c.column)
 	}
+	for _, r := range o.Results {
+		row := []string{r.Strategy}
+		for _, c := range r.cells() {
+			row = append(row, c.text)
+		}
+		rows = append(rows, row)
+	}
+	return rows
 }
+
+// ChiefFigures returns each strategy's cell in the Chief column.
+func (o Outcome) ChiefFigures() (figures []string) {
+	table := o.Table()
+	for _, row := range table[1:] {
+		figures = append(figures, row[slices.Index(table[0], o.Chief)])
+	}
+	return figures
+}
+
+// show adds the scenario's own column to the table.
+func (t *trial) show(column string, figure any) { t.result.extra = cell{column, sprintf("%v", figure)} }
 
 func (t *trial) summarise() {
 	r := &t.result
@@ -122,7 +154,7 @@ func (t *trial) summarise() {
 			r.Waited++
 		}
 		at, took := time.Duration(req.Began-t.began)-req.Queued, req.Queued+req.Took
-		times, r.Latency = append(times, took), append(r.Latency, Span{at, at, float64(millis(took))})
+		times, r.Latency = append(times, took), append(r.Latency, Span{at, at + took, float64(millis(took))})
 	}
 	r.P50, r.P99 = percentile(times, 50), percentile(times, 99)
 }

@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -16,7 +17,8 @@ type Scenario struct {
 	Name    string
 	Summary string
 
-	pace pace
+	chief string // the column that tells the most; by default the origin's calls
+	pace  pace
 	// play is the script, the same for every strategy.
 	play func(t *trial)
 	// judge holds corral's trial against its promises.
@@ -27,7 +29,7 @@ type Scenario struct {
 func Scenarios() []Scenario {
 	return []Scenario{
 		cold(), slow(), expiry(), crash(), race(), avalanche(), failing(),
-		restart(), outage(), tags(), penetration(),
+		restart(), outage(), tags(), penetration(), writeBehind(),
 	}
 }
 
@@ -60,6 +62,9 @@ func choose(names []string) (chosen []Scenario, _ error) {
 	}
 	for i, name := range names {
 		at := slices.Index(known, name)
+		if strings.ContainsAny(name, ":@") { // not repeated: it may hold a password
+			return nil, errors.New("an argument looks like a URL; put that after --redis")
+		}
 		if at < 0 {
 			return nil, fmt.Errorf("there is no scenario %.40q; choose from %s", name, strings.Join(known, ", "))
 		}

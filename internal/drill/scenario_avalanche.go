@@ -9,12 +9,12 @@ import (
 // before that stretch, so the scenario skips most of the wait: it uses a TTL as
 // long as the stretch, with a jitter of a half.
 func avalanche() Scenario {
-	const keys, sweeps = 10_000, 12
+	const sweeps, column = 12, "peak reloads"
 	stretch := func(t *trial) time.Duration { return max(t.TTL/5, 4*time.Second) }
 	return Scenario{
-		Name: "avalanche", Summary: "10,000 keys that were warmed together expire", pace: steady,
+		Name: "avalanche", Summary: "10,000 keys that were warmed together expire", chief: column, pace: steady,
 		play: func(t *trial) {
-			ttl, sweep := stretch(t), stretch(t)/10
+			keys, ttl, sweep := t.many(10_000), stretch(t), stretch(t)/10
 			t.tell("%d keys, warmed together and each read every %v, reach a TTL of %v", keys, sweep, 5*ttl)
 			t.open(Setup{TTL: ttl, Jitter: 0.5, ReloadTTL: lasting})
 			all, warmed := numbered("key/", keys), time.Now()
@@ -28,7 +28,7 @@ func avalanche() Scenario {
 			t.end()
 
 			t.result.PeakReloads = new(mostWithin(t.calls, sweep))
-			t.result.Note = sprintf("%d reloads in %v", *t.result.PeakReloads, sweep)
+			t.show(column, *t.result.PeakReloads)
 		},
 		judge: func(v *verdict, ours, plain *trial) {
 			// A stall flattens plain's peak as surely as it raises corral's.

@@ -23,7 +23,7 @@ func cold() Scenario {
 				}
 			}
 			t.result.WakeP99, t.result.Commands = new(percentile(wakes, 99)), &t.commands
-			t.result.Note = sprintf("%d commands a node", t.commands)
+			t.show("commands", t.commands)
 		},
 		judge: func(v *verdict, ours, _ *trial) {
 			v.oneLoad(ours)

@@ -23,7 +23,7 @@ func crash() Scenario {
 				last = max(last, r.ended())
 			}
 			t.result.Recovery = new(millis(time.Duration(last - killed)))
-			t.result.Note = sprintf("all answered in %v", *t.result.Recovery)
+			t.show("recovery", *t.result.Recovery)
 		},
 		judge: func(v *verdict, ours, _ *trial) {
 			took := *ours.result.Recovery

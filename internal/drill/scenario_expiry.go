@@ -6,7 +6,7 @@ func expiry() Scenario {
 	// Four times the rate from which a key counts as hot.
 	const readsPerTTL = 4000
 	return Scenario{
-		Name: "expiry", Summary: "a hot key reaches its TTL under steady load", pace: steady,
+		Name: "expiry", Summary: "a hot key reaches its TTL under steady load", chief: waitedColumn, pace: steady,
 		play: func(t *trial) {
 			t.tell("one key with a TTL of %v is read %.0f times a second", t.TTL, readsPerTTL/t.TTL.Seconds())
 			t.open(Setup{TTL: t.TTL})

@@ -2,9 +2,11 @@ package drill
 
 import "slices"
 
+const oldColumn = "old values"
+
 func race() Scenario {
 	return Scenario{
-		Name: "race", Summary: "a row is updated while its old value is being loaded", pace: steady,
+		Name: "race", Summary: "a row is updated while its old value is being loaded", chief: oldColumn, pace: steady,
 		play: func(t *trial) {
 			t.tell("a row is updated and its key deleted while a slow load holds the old value")
 			t.open(Setup{TTL: lasting})
@@ -40,7 +42,7 @@ func overtake(t *trial, invalidation Order, early, late func() (wait func())) {
 	t.result.OldValues = new(t.count(func(r request) bool {
 		return !r.Failed && r.Row.Version == 0 && r.Began > invalidated && slices.Contains(invalidation.Keys, r.key)
 	}))
-	t.result.Note = sprintf("%d old values", *t.result.OldValues)
+	t.show(oldColumn, *t.result.OldValues)
 }
 
 func judgeOvertaken(v *verdict, ours, _ *trial) {

@@ -3,12 +3,13 @@ package drill
 import "time"
 
 func restart() Scenario {
-	const keys, sweeps, sweep = 5000, 5, 400 * time.Millisecond
-	maxLoads := func(t *trial) int { return 500 / t.Nodes }
+	const sweeps, sweep = 5, 400 * time.Millisecond
+	maxLoads := func(t *trial) int { return t.many(500) / t.Nodes }
 	return Scenario{
-		Name: "restart", Summary: "the store comes back empty under load on 5,000 keys", pace: steady,
+		Name: "restart", Summary: "the store comes back empty under load on 5,000 keys", chief: peakColumn, pace: steady,
 		play: func(t *trial) {
-			t.tell("the store comes back empty under load on %d keys; with MaxLoads %d, corral's callers queue", keys, maxLoads(t))
+			keys := t.many(5000)
+			t.tell("the store comes back empty under load on %d keys; corral queues at MaxLoads %d", keys, maxLoads(t))
 			t.open(Setup{TTL: lasting, MaxLoads: maxLoads(t)})
 			all := numbered("key/", keys)
 			t.traffic(t.nodes, set, all, sweep/2)()

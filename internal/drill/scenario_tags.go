@@ -7,7 +7,7 @@ import (
 
 func tags() Scenario {
 	return Scenario{
-		Name: "tags", Summary: "a tag is invalidated while some of its keys are being loaded", pace: steady,
+		Name: "tags", Summary: "a tag is invalidated while some of its keys are being loaded", chief: oldColumn, pace: steady,
 		play: func(t *trial) {
 			rooms, others := numbered("hotel-1/", 50), numbered("hotel-2/", 10)
 			loading, cached := rooms[:10], rooms[10:]

@@ -2,17 +2,22 @@ package drill
 
 import (
 	"context"
-	"crypto/tls"
 	"io"
 	"net/rpc"
+
+	"github.com/corralcache/corral/internal/console"
+	"github.com/corralcache/corral/redisstore"
 )
+
+// OptionsFor gives a node's process what Redis.Options is to the drill's.
+type OptionsFor func(url string) ([]redisstore.Option, error)
 
 // ServeNode is the life of a node's process, which must exit when it returns. That
 // is when ctx or the input ends, so no node outlives a drill, however the drill dies.
-func ServeNode(ctx context.Context, orders io.Reader, tallies io.WriteCloser, config *tls.Config) error {
+func ServeNode(ctx context.Context, orders io.Reader, tallies io.WriteCloser, options OptionsFor) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	service := &NodeService{ctx: ctx, tls: config}
+	service := &NodeService{ctx: ctx, options: options}
 	server := rpc.NewServer()
 	if err := server.Register(service); err != nil {
 		return err
@@ -30,10 +35,10 @@ func ServeNode(ctx context.Context, orders io.Reader, tallies io.WriteCloser, co
 
 // NodeService is a node on the wire. Open comes first.
 type NodeService struct {
-	ctx    context.Context
-	tls    *tls.Config
-	delay  delay
-	worker *worker
+	ctx     context.Context
+	options OptionsFor
+	delay   delay
+	worker  *worker
 }
 
 // Opening is all that a process needs to become a node.
@@ -52,17 +57,21 @@ func (s *NodeService) Open(opening Opening, _ *bool) error {
 	ask := func(ctx context.Context, query Query) (Answer, error) {
 		return invoke[Answer](ctx, origin, "OriginService.Ask", query)
 	}
-	unused, err := opening.Redis.open(s.tls)
+	options, err := s.options(opening.Redis.URL)
 	if err != nil {
 		return err
 	}
-	driver := driverOf(unused)
+	unused, err := opening.Redis.open(options)
+	if err != nil {
+		return err
+	}
+	driver := driverOf(unused).(console.Driver)
 	// Connecting is no part of the measurement, and may be slow while the fleet starts.
-	for attempt := 0; ; attempt++ {
-		if _, err = driver.Roster(s.ctx); err == nil {
+	for attempt := 1; ; attempt++ {
+		if err = driver.Client().Connect(s.ctx); err == nil {
 			break
 		}
-		if attempt == 10 || sleep(s.ctx, lead) != nil {
+		if attempt == 3 {
 			return err
 		}
 	}

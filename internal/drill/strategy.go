@@ -3,13 +3,9 @@ package drill
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"strings"
+	"time"
 
 	"github.com/corralcache/corral"
-	"github.com/corralcache/corral/bloom"
-	"github.com/corralcache/corral/internal/node"
-	"github.com/corralcache/corral/internal/store"
 )
 
 // The strategies.
@@ -21,13 +17,19 @@ const (
 
 var strategies = [...]string{Plain, Singleflight, Corral}
 
-const cacheName = "rows"
+const (
+	cacheName = "rows"
+	// flushEvery is how long a write waits for others to share its batch.
+	flushEvery = 100 * time.Millisecond
+)
 
 // A strategy is one node's way to cache the origin.
 type strategy interface {
 	get(ctx context.Context, key string) (row Row, fromMemory bool, err error)
-	// set warms a key, without the origin.
+	// set stores a row, without waiting for the origin.
 	set(ctx context.Context, key string) error
+	// drain waits until the origin has every write that the strategy knows of.
+	drain(ctx context.Context) error
 	// invalidate returns when the strategy has done all it can to stop every node
 	// from serving the keys.
 	invalidate(ctx context.Context, tag string, keys []string) error
@@ -39,6 +41,19 @@ type strategy interface {
 type client struct {
 	ask  asker
 	node int
+	// life ends with the node, and its writes in progress with it.
+	life context.Context
+	die  context.CancelFunc
+}
+
+func newClient(ctx context.Context, ask asker, node int) client {
+	life, die := context.WithCancel(ctx)
+	return client{ask, node, life, die}
+}
+
+func (c client) write(keys []string) error {
+	_, err := c.ask(c.life, Query{Node: c.node, Writes: keys})
+	return err
 }
 
 var errOrigin = errors.New("the origin is failing")
@@ -54,89 +69,4 @@ func (c client) load(ctx context.Context, key string) (Row, error) {
 		return Row{}, corral.ErrNotFound
 	}
 	return answer.Row, nil
-}
-
-// corralled is the library, with its defaults but for what the Setup names.
-type corralled struct {
-	cache  *corral.Cache[Row]
-	node   *node.Node
-	filter *bloom.Filter // may be nil
-	origin client
-}
-
-func newCorralled(ctx context.Context, setup Setup, driver store.Driver, origin client, delay *delay) (_ *corralled, err error) {
-	c := &corralled{node: node.New(driver), origin: origin}
-	defer func() {
-		if err != nil {
-			c.close()
-		}
-	}()
-	options := corral.Options[Row]{
-		Name:      cacheName,
-		TTL:       setup.TTL,
-		Store:     node.NewHandle(c.node),
-		Jitter:    setup.Jitter,
-		MaxLoads:  setup.MaxLoads,
-		Logger:    slog.New(slog.DiscardHandler),
-		Observers: []corral.Observer{delay},
-		Policy: func(key string, row Row) (policy corral.Policy) {
-			if tag, _, _ := strings.Cut(key, "/"); setup.Tagged {
-				policy.Tags = []string{tag}
-			}
-			if row.Answered != 0 {
-				policy.TTL = setup.ReloadTTL
-			}
-			return policy
-		},
-	}
-	if setup.Filtered > 0 {
-		if c.filter, err = newFilter(ctx, options.Store, existing(setup.Filtered)); err != nil {
-			return nil, err
-		}
-		options.Filter = c.filter
-	}
-	if c.cache, err = corral.New(options); err != nil {
-		return nil, err
-	}
-	// A store that is not ready shows as trouble.
-	_ = c.node.Ready(ctx)
-	return c, nil
-}
-
-func (c *corralled) get(ctx context.Context, key string) (Row, bool, error) {
-	entry, err := c.cache.GetEntry(ctx, key, func(ctx context.Context, key string, _ *corral.Entry[Row]) (Row, corral.Policy, error) {
-		row, err := c.origin.load(ctx, key)
-		return row, corral.Policy{}, err
-	})
-	return entry.Value, entry.Source == corral.SourceMemory, err
-}
-
-func (c *corralled) set(ctx context.Context, key string) error { return c.cache.Set(ctx, key, Row{}) }
-
-func (c *corralled) invalidate(ctx context.Context, tag string, keys []string) (err error) {
-	if tag != "" {
-		err = c.cache.InvalidateTags(ctx, tag)
-	} else {
-		err = c.cache.Delete(ctx, keys...)
-	}
-	if err != nil {
-		return err
-	}
-	return c.cache.Sync(ctx)
-}
-
-func (c *corralled) trouble() int {
-	stats := c.cache.Stats()
-	return int(stats.StoreErrors + stats.Unstored)
-}
-
-func (c *corralled) close() {
-	// What is still owed to the store concerns data that is being thrown away.
-	if c.cache != nil {
-		_ = c.cache.Close()
-	}
-	if c.filter != nil {
-		_ = c.filter.Close()
-	}
-	_ = c.node.Close()
 }

@@ -21,6 +21,8 @@ type Setup struct {
 	ReloadTTL time.Duration
 	// Tagged makes a key's part before "/" its tag.
 	Tagged bool
+	// WriteBehind makes set a write that reaches the origin later.
+	WriteBehind bool
 
 	// These are corral's options, which the other strategies lack.
 	Jitter   float64
@@ -35,6 +37,7 @@ const (
 	get
 	set
 	invalidate
+	drain
 	cut
 	restore
 )
@@ -79,7 +82,7 @@ type worker struct {
 // newWorker takes the driver over.
 func newWorker(ctx context.Context, setup Setup, driver store.Driver, ask asker, delay *delay) (*worker, error) {
 	w := &worker{link: faulty.Wrap(driver), delay: delay}
-	from := client{ask, setup.Node}
+	from := newClient(ctx, ask, setup.Node)
 	if setup.Strategy != Corral {
 		w.strategy = newAside(setup, w.link, from)
 		return w, nil
@@ -96,6 +99,8 @@ func (w *worker) do(ctx context.Context, order Order) (tally Tally, err error) {
 		err = context.Cause(ctx)
 	case invalidate:
 		err = w.strategy.invalidate(ctx, order.Tag, order.Keys)
+	case drain:
+		err = w.strategy.drain(ctx)
 	case cut:
 		w.link.Cut()
 	case restore:
