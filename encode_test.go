@@ -142,6 +142,20 @@ func refusal[V any](f *fleet) error {
 	return err
 }
 
+// money can be written and not read.
+type money struct{ cents int64 }
+
+func (m money) MarshalJSON() ([]byte, error) { return json.Marshal(map[string]int64{"cents": m.cents}) }
+
+type event struct {
+	time.Time
+	Name string
+}
+
+type mendedEvent event
+
+func (e mendedEvent) MarshalJSON() ([]byte, error) { return json.Marshal([]any{e.Time, e.Name}) }
+
 func TestTypesThatCannotBeStored(t *testing.T) {
 	type hidden struct{ id int }
 	_ = hidden{}.id
@@ -160,6 +174,11 @@ func TestTypesThatCannotBeStored(t *testing.T) {
 		mentions(t, refusal[hidden](f), "no exported field")
 		mentions(t, refusal[map[string][]*hidden](f), "no exported field")
 		mentions(t, refusal[struct{ Done chan int }](f), "field Done")
+		mentions(t, refusal[money](f), "no exported field")
+		mentions(t, refusal[event](f), "Name would come back empty")
+		mentions(t, refusal[struct{ Cause error }](f), "is an interface")
+		must(t, refusal[mendedEvent](f))
+		must(t, refusal[struct{ time.Time }](f))
 		must(t, refusal[tree](f))
 		must(t, refusal[chan int](&fleet{t: t})) // nothing is encoded without a store
 
