@@ -1,6 +1,10 @@
 package corral
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+)
 
 // An Observer is told of everything that takes a cache some time, to measure or
 // trace it; a hit of memory is not. Packages corralprom and corralotel provide one.
@@ -43,15 +47,30 @@ func (c *Cache[V]) observe(ctx context.Context, kind OperationKind, call string,
 		return ctx, end
 	}
 	for _, observer := range c.options.Observers {
-		var endThis func(error)
-		ctx, endThis = observer.Begin(ctx, Operation{Cache: c.options.Name, Kind: kind, Call: call, Keys: keys})
-		endEarlier := end
-		end = func(err error) {
-			endThis(err)
-			endEarlier(err)
-		}
+		ctx, end = c.tell(ctx, observer, Operation{Cache: c.options.Name, Kind: kind, Call: call, Keys: keys}, end)
 	}
 	return ctx, end
+}
+
+// tell adds one observer to an operation. A fault of its own must not leave a key stuck.
+func (c *Cache[V]) tell(ctx context.Context, observer Observer, op Operation, endEarlier func(error)) (observed context.Context, end func(error)) {
+	observed, end = ctx, endEarlier
+	defer c.surviveObserver()
+	inner, endThis := observer.Begin(ctx, op)
+	if inner != nil {
+		observed = inner
+	}
+	return observed, func(err error) {
+		defer endEarlier(err)
+		defer c.surviveObserver()
+		endThis(err)
+	}
+}
+
+func (c *Cache[V]) surviveObserver() {
+	if p := recover(); p != nil {
+		c.complain(&c.counts.panicLog, "corral: an observer panicked", fmt.Errorf("%v\n\n%s", p, debug.Stack()))
+	}
 }
 
 func ignore(error) {}

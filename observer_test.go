@@ -46,3 +46,23 @@ func TestObserversSeeAllButHits(t *testing.T) {
 		want("refresh::false store:acquire:true store:commit:true store:read:true")
 	})
 }
+
+// A broken observer panics in Begin, or else returns nothing of use.
+type broken struct{ early bool }
+
+func (b broken) Begin(context.Context, corral.Operation) (context.Context, func(error)) {
+	if b.early {
+		panic("a bug")
+	}
+	return nil, nil
+}
+
+func TestBrokenObserverHarmsNobody(t *testing.T) {
+	both(t, func(t *testing.T, f *fleet) {
+		sound := new(recorder)
+		a := f.node(options{Observers: []corral.Observer{sound, broken{true}, broken{false}}})
+		a.want("k", slow("v", sec), "v")
+		equal(t, "the sound one saw the load", slices.Contains(sound.ended, "load::true"), true)
+		equal(t, "log lines", a.log.count("an observer panicked"), 1)
+	})
+}
