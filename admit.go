@@ -1,6 +1,7 @@
 package corral
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -121,16 +122,16 @@ func (r *run[V]) admit() (p pass, ok bool) {
 // loads must end before this one may begin. Without the store the node keeps to
 // its last known share.
 func (r *run[V]) queueInFleet(p *pass) (ahead int) {
-	c := r.cache
-	if p.token == 0 {
-		p.token = c.node.Token()
+	c, err := r.cache, ErrStoreUnavailable
+	if !r.flights[0].shunsStore(c.node.Now()) {
+		p.token = cmp.Or(p.token, c.node.Token())
+		ctx, end := c.observe(r.ctx, OperationStore, "queue", 1)
+		err = c.node.Call(ctx, func() (err error) {
+			ahead, err = c.node.Driver().Queue(ctx, c.options.Name, p.token, c.options.FleetLoads)
+			return err
+		})
+		end(err)
 	}
-	ctx, end := c.observe(r.ctx, OperationStore, "queue", 1)
-	err := c.node.Call(ctx, func() (err error) {
-		ahead, err = c.node.Driver().Queue(ctx, c.options.Name, p.token, c.options.FleetLoads)
-		return err
-	})
-	end(err)
 	if p.counted || err == nil && ahead > 0 {
 		return ahead
 	}

@@ -191,6 +191,20 @@ func TestNestedLoadsBorrowThePlace(t *testing.T) {
 	}
 }
 
+func TestPlaceIsLentThroughAnothersFlight(t *testing.T) {
+	embedded(t, func(t *testing.T, f *fleet) {
+		users, orgs := f.node(options{Name: "users", MaxLoads: 2}), f.node(options{Name: "orgs"})
+		loadOrg := func(ctx context.Context, _ string) (string, error) {
+			time.Sleep(10 * ms)
+			return users.Get(ctx, "owner", constant("v"))
+		}
+		loadUser := func(ctx context.Context, _ string) (string, error) { return orgs.Get(ctx, "org", loadOrg) }
+		for _, c := range []*call{orgs.start("org", loadOrg), users.start("1", loadUser), users.start("2", loadUser)} {
+			between(t, "wait", c.want("v").took, 0, 200*ms)
+		}
+	})
+}
+
 func TestCycleIsAnError(t *testing.T) {
 	both(t, func(t *testing.T, f *fleet) {
 		a, b := f.node(options{}), f.node(options{Name: "b"})
@@ -237,6 +251,8 @@ func TestFilter(t *testing.T) {
 		if f.server != nil && f.server.Get(name, "k") != nil {
 			t.Fatal("a key that was ruled out reached the store")
 		}
+		must(t, a.Delete(ctx, "inserted"))
+		a.want("inserted", constant("v"), "v")
 
 		must(t, filter.Add(ctx, "k"))
 		must(t, a.Set(ctx, "set", "v"))

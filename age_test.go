@@ -184,6 +184,21 @@ func TestSoftTimeout(t *testing.T) {
 	})
 }
 
+func TestSoftTimeoutCoversASlowStore(t *testing.T) {
+	shared(t, func(t *testing.T, f *fleet) {
+		a := f.node(options{TTL: sec, StaleIfError: time.Hour, SoftTimeout: 20 * ms})
+		a.want("k", constant("old"), "old")
+		pass(2 * sec)
+		hook, release := holdOnce("Read")
+		a.link.Before(hook)
+		c := a.start("k", constant("new"))
+		pass(250 * ms)
+		release()
+		equal(t, "wait", c.want("old").took, 20*ms)
+		a.want("k", failing, "new")
+	})
+}
+
 func TestNotFoundIsRemembered(t *testing.T) {
 	both(t, func(t *testing.T, f *fleet) {
 		db := &origin{err: fmt.Errorf("no row: %w", corral.ErrNotFound)}

@@ -14,8 +14,9 @@ import (
 // them: once in the fleet, and behind callers' loads. The keys are those given to
 // [Cache.Pin], and those read within Recent.
 type RefreshAhead[V any] struct {
-	// Load reloads a key. Without it refresh-ahead is off.
-	Load Loader[V]
+	// Load reloads a key. Without it refresh-ahead is off. If the keys' readers give
+	// them a Policy, tags above all, it must give the same.
+	Load EntryLoader[V]
 	// Recent is how long after its last read on this node a key is still refreshed.
 	// By default only pinned keys are.
 	Recent time.Duration
@@ -162,6 +163,8 @@ func (a *ahead[V]) fire(key string, t *tracked) {
 	case a.keys[key] != t:
 	case !t.pinned && now-t.lastRead >= c.options.RefreshAhead.Recent:
 		delete(a.keys, key)
+	case c.options.Strict && c.node.Down():
+		a.arm(t, pinCheck) // nothing that is loaded now could be served
 	case now >= t.due || t.pinned && t.inMemory && !c.answers(c.memory.peek(key), now, false):
 		// A refresh that succeeds sets the timer again; this is for one that does not.
 		due = true
@@ -171,7 +174,7 @@ func (a *ahead[V]) fire(key string, t *tracked) {
 	}
 	a.mu.Unlock()
 	if due {
-		c.refresh(context.Background(), []string{key}, origin[V]{one: c.options.RefreshAhead.Load})
+		c.refresh(context.Background(), []string{key}, origin[V]{entry: c.options.RefreshAhead.Load})
 	}
 }
 

@@ -13,7 +13,7 @@ func TestPinnedKeyIsRefreshedOnceInTheFleet(t *testing.T) {
 	for _, localTTL := range []time.Duration{0, corral.Off} {
 		shared(t, func(t *testing.T, f *fleet) {
 			db := &origin{value: "v", delay: 100 * ms}
-			peers := f.nodes(5, options{TTL: 10 * sec, LocalTTL: localTTL, RefreshAhead: refreshAhead{Load: db.load}})
+			peers := f.nodes(5, options{TTL: 10 * sec, LocalTTL: localTTL, RefreshAhead: refreshAhead{Load: withPolicy(db.load, corral.Policy{})}})
 			for _, p := range peers {
 				must(t, p.Pin("rate"))
 			}
@@ -39,7 +39,7 @@ func TestPinnedKeyIsRefreshedOnceInTheFleet(t *testing.T) {
 func TestPinnedKeyReturnsAfterAnInvalidationAndAFailure(t *testing.T) {
 	both(t, func(t *testing.T, f *fleet) {
 		db := &origin{value: "v1"}
-		a := f.node(options{TTL: time.Hour, RefreshAhead: refreshAhead{Load: db.load}})
+		a := f.node(options{TTL: time.Hour, RefreshAhead: refreshAhead{Load: withPolicy(db.load, corral.Policy{})}})
 		must(t, a.Pin("k"))
 		pass(0)
 		a.want("k", failing, "v1")
@@ -56,7 +56,7 @@ func TestPinnedKeyReturnsAfterAnInvalidationAndAFailure(t *testing.T) {
 func TestRecentKeysDropOut(t *testing.T) {
 	embedded(t, func(t *testing.T, f *fleet) {
 		db := &origin{value: "v"}
-		a := f.node(options{TTL: 10 * sec, RefreshAhead: refreshAhead{Load: db.load, Recent: 15 * sec, MaxKeys: 1000}})
+		a := f.node(options{TTL: 10 * sec, RefreshAhead: refreshAhead{Load: withPolicy(db.load, corral.Policy{}), Recent: 15 * sec, MaxKeys: 1000}})
 		_, err := a.GetMany(t.Context(), numbered(100_000), echo)
 		must(t, err)
 		pass(14 * sec)
@@ -78,10 +78,22 @@ func TestPinRefusals(t *testing.T) {
 	both(t, func(t *testing.T, f *fleet) {
 		mentions(t, f.node(options{}).Pin("k"), "RefreshAhead.Load")
 		db := &origin{value: "v"}
-		a := f.node(options{RefreshAhead: refreshAhead{Load: db.load, MaxKeys: 2}})
+		a := f.node(options{RefreshAhead: refreshAhead{Load: withPolicy(db.load, corral.Policy{}), MaxKeys: 2}})
 		mentions(t, a.Pin("a", "b", "c"), "MaxKeys")
 		must(t, a.Pin("a", "b", "a"))
 		pass(0)
 		db.wantCalls(t, 2)
+	})
+}
+
+func TestStrictPinsRestDuringAnOutage(t *testing.T) {
+	shared(t, func(t *testing.T, f *fleet) {
+		db := &origin{value: "v"}
+		a := f.node(options{TTL: time.Hour, Strict: true, RefreshAhead: refreshAhead{Load: withPolicy(db.load, corral.Policy{})}})
+		must(t, a.Pin("k"))
+		pass(5 * sec)
+		a.link.Cut()
+		pass(time.Minute)
+		between(t, "origin calls", db.count(), 1, 2)
 	})
 }

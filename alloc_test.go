@@ -17,7 +17,7 @@ func TestMemoryHitAllocatesNothing(t *testing.T) {
 		"store":    {Store: store},
 		"tagged":   {Store: store, Name: "tagged", Policy: tagged("a", "b", "c")},
 		"observed": {Observers: []corral.Observer{new(recorder)}},
-		"recent":   {RefreshAhead: refreshAhead{Load: failing, Recent: time.Hour}},
+		"recent":   {RefreshAhead: refreshAhead{Load: withPolicy(failing, corral.Policy{}), Recent: time.Hour}},
 	} {
 		c, ctx, load := newCache(t, o), context.Background(), withPolicy(failing, corral.Policy{})
 		must(t, c.Set(ctx, "k", "v"))

@@ -209,9 +209,9 @@ func ExampleCache_DeleteMatching() {
 
 func ExampleCache_Pin() {
 	loaded := make(chan string, 1)
-	fetchRate := func(_ context.Context, pair string) (float64, error) {
+	fetchRate := func(_ context.Context, pair string, _ *corral.Entry[float64]) (float64, corral.Policy, error) {
 		loaded <- pair
-		return 1.08, nil
+		return 1.08, corral.Policy{}, nil
 	}
 
 	rates, err := corral.New(corral.Options[float64]{

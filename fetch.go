@@ -1,6 +1,7 @@
 package corral
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -36,6 +37,7 @@ type caller[V any] struct {
 	arrived time.Duration
 	within  *nest.Call   // the load or write that makes this call, if any
 	lender  *gate.Ticket // its place at this cache's gate
+	hurried bool         // it has a stand-in, and SoftTimeout must cover the store too
 }
 
 // fetch settles seats that memory could not answer. It takes at most three
@@ -53,10 +55,10 @@ func (c *Cache[V]) fetch(ctx context.Context, seats []seat[V], from origin[V], n
 			}
 		}
 		// The caller reads the store itself: a hit there needs no goroutine.
-		if len(r.flights) > 0 {
+		if !who.hurried {
 			r.read(ctx)
-			r.start(ctx)
 		}
+		r.start(ctx)
 		unsettled = false
 		for i := range seats {
 			if s := &seats[i]; !s.settled {
@@ -104,16 +106,15 @@ func (c *Cache[V]) board(who *caller[V], s *seat[V], now time.Duration) (started
 	case f == nil:
 		started = c.newFlight(sh, s.key, it)
 		f = started
+		who.hurried = who.hurried || c.options.SoftTimeout > 0 && c.fallback(f, now) != nil
 	default:
 		c.counts.coalesced.Add(1)
 	}
 	s.flight, s.step, s.leads = f, f.step, started != nil
-	if f.callers++; f.callers == 1 || who.lender != nil {
+	if f.callers++; f.callers == 1 {
 		f.nudge.send() // its standing at the gate has changed
 	}
-	if who.lender != nil && !slices.Contains(f.lenders, who.lender) {
-		f.lenders = append(f.lenders, who.lender)
-	}
+	f.borrow(who.lender)
 	return started
 }
 
@@ -157,10 +158,12 @@ func (c *Cache[V]) await(who *caller[V], s *seat[V]) time.Duration {
 // called with the shard locked, and unlocks it while it blocks.
 func (c *Cache[V]) wait(who *caller[V], s *seat[V]) {
 	f := s.flight
-	defer who.within.Done(&f.target)
-	if !who.within.Wait(&f.target) {
-		s.settle(nil, 0, errCycle)
-		return
+	if who.within != nil {
+		defer who.within.Done(&f.target)
+		if !who.within.Wait(&f.target, func(from *nest.Call) { c.lend(from, f) }) {
+			s.settle(nil, 0, errCycle)
+			return
+		}
 	}
 	if f.done == nil {
 		f.done = make(chan struct{})
@@ -177,6 +180,10 @@ func (c *Cache[V]) wait(who *caller[V], s *seat[V]) {
 			break
 		}
 		f.shard.Unlock()
+		if who.within != nil {
+			who.within.Lend(&f.target)
+			patience = min(cmp.Or(patience, lendEvery), lendEvery)
+		}
 		var timeout <-chan time.Time
 		if patience > 0 {
 			timeout = time.After(patience)
@@ -191,6 +198,16 @@ func (c *Cache[V]) wait(who *caller[V], s *seat[V]) {
 	f.shard.Unlock()
 	end(s.err)
 	f.shard.Lock()
+}
+
+// lendEvery is how often a load that waits looks for others that its wait depends on.
+const lendEvery = 100 * time.Millisecond
+
+// lend offers a flight the place of a load that waits for it, by way of other loads.
+func (c *Cache[V]) lend(from *nest.Call, to *flight[V]) {
+	to.shard.Lock()
+	defer to.shard.Unlock()
+	to.borrow(from.Lender(c.gate))
 }
 
 // patience gives the flight up if the caller's context, SoftTimeout or MaxWait

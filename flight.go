@@ -1,6 +1,7 @@
 package corral
 
 import (
+	"slices"
 	"time"
 
 	"github.com/corralcache/corral/internal/gate"
@@ -80,10 +81,22 @@ func (f *flight[V]) overtake() {
 	f.nudge.send()
 }
 
+// borrow lets the flight use a place at the gate, if lender is not nil. The shard is locked.
+func (f *flight[V]) borrow(lender *gate.Ticket) {
+	if lender != nil && !slices.Contains(f.lenders, lender) {
+		f.lenders = append(f.lenders, lender)
+		f.nudge.send()
+	}
+}
+
 // cut leaves the flight to load without the store. The shard is locked.
 func (f *flight[V]) cut(now time.Duration) {
 	f.stage, f.cutOff, f.waiting, f.recheck = free, true, false, now+pollEvery/4
 }
+
+// shunsStore reports whether the store has just failed the flight. It may have come
+// back after a long wait at the gate.
+func (f *flight[V]) shunsStore(now time.Duration) bool { return f.cutOff && now < f.recheck }
 
 func (f *flight[V]) detach() {
 	if f.shard.flights[f.key] == f {

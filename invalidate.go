@@ -21,6 +21,7 @@ func (c *Cache[V]) Delete(ctx context.Context, keys ...string) (err error) {
 			short = append(short, key)
 		}
 	}
+	c.addToFilter(ctx, short...) // the change may have been an insert
 	ctx, end := c.observe(ctx, OperationStore, "delete", len(short))
 	if failure := c.node.Delete(ctx, c.options.Name, short); failure != nil {
 		err = failure
@@ -44,7 +45,8 @@ func (c *Cache[V]) InvalidateTags(ctx context.Context, tags ...string) error {
 
 // DeleteMatching is Delete for the keys of this cache that match a Redis glob
 // pattern: * is any run of bytes, ? any one, [a-c] a class, and \ takes the next
-// byte literally. It returns how many values it removed.
+// byte literally. It returns how many values it removed, remembered absences
+// among them.
 //
 // It scans the whole store, so prefer tags for what happens often. If ctx ends
 // first, some keys remain, and it must be called again.

@@ -371,3 +371,25 @@ func TestAnsweredBarrierOutlastsAnOutage(t *testing.T) {
 		b.want("k", constant("v2"), "v2")
 	})
 }
+
+func TestScanIsNotRepeatedWhileAShardIsDead(t *testing.T) {
+	shared(t, func(t *testing.T, f *fleet) {
+		a, b := f.node(options{}), f.node(options{LocalTTL: time.Hour})
+		a.link.After(func(_ context.Context, call faulty.Call) error {
+			if call.Method == "DeleteMatching" || call.Method == "Reach" {
+				return faulty.ErrCut
+			}
+			return nil
+		})
+		is(t, a.Clear(t.Context()), corral.ErrStoreUnavailable)
+		pass(sec)
+		b.want("k", constant("kept"), "kept")
+		pass(10 * sec)
+		b.want("k", failing, "kept")
+
+		a.link.After(nil)
+		pass(2 * sec)
+		equal(t, "owed", a.Stats().PendingReplays, 0)
+		b.want("k", constant("new"), "new")
+	})
+}

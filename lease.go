@@ -22,8 +22,7 @@ func (r *run[V]) claim(at stage, intent store.Intent) {
 	var claims []store.Claim
 	now := c.node.Now()
 	for _, f := range r.at(at) {
-		// The store may have come back during a long wait at the gate.
-		if c.node.Shared() && !f.solo && (!f.cutOff || now >= f.recheck) {
+		if c.node.Shared() && !f.solo && !f.shunsStore(now) {
 			flights = append(flights, f)
 			claims = append(claims, store.Claim{Key: f.key, Token: c.node.Token(), Seen: f.seen, Intent: intent})
 		}

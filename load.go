@@ -132,6 +132,7 @@ func (r *run[V]) commit(results []loaded[V], began node.Moment) {
 		awaited = append(awaited, more...)
 	}
 
+	behind := false
 	for i, f := range r.flights {
 		l := &results[i]
 		f.shard.Lock()
@@ -140,12 +141,15 @@ func (r *run[V]) commit(results []loaded[V], began node.Moment) {
 			c.date(l.item, began, now, now)
 			if outdated(l.item, began.Counter, stamps) {
 				c.counts.refusedCommits.Add(1)
-				f.overtaken = true
+				f.overtaken, behind = true, true
 			}
 		}
 		c.remember(f, l, now)
 		c.land(f, result[V]{item: l.item, source: SourceOrigin, err: l.failure, private: l.private}, !l.noStore, now)
 		f.shard.Unlock()
+	}
+	if behind {
+		c.node.TellCounter(r.ctx)
 	}
 	if len(awaited) > 0 {
 		c.node.Wake(r.ctx, c.options.Name, awaited)

@@ -29,8 +29,8 @@ type Filter interface {
 	// MayContain reports, for each key, false only if the origin certainly lacks
 	// it. After an error all of the keys are loaded.
 	MayContain(ctx context.Context, keys ...string) ([]bool, error)
-	// Add is told of every key that the cache writes. If it fails, the filter must
-	// from then on let those keys through.
+	// Add is told of every key that the cache writes or deletes. If it fails, the
+	// filter must from then on let those keys through.
 	Add(ctx context.Context, keys ...string) error
 }
 

@@ -144,3 +144,28 @@ func TestReplayOverflowClearsTheCache(t *testing.T) {
 		})
 	}
 }
+
+func TestClosedStoreLeavesNothingForSyncToMiss(t *testing.T) {
+	shared(t, func(t *testing.T, f *fleet) {
+		a, b := f.node(options{}), f.node(options{})
+		b.want("k", constant("old"), "old")
+		must(t, node.Of(b.store).Close())
+		must(t, a.Delete(t.Context(), "k"))
+		must(t, a.Sync(t.Context()))
+		b.want("k", constant("new"), "new")
+	})
+}
+
+func TestReadThatTheStoreFailedDoesNotTryItAgain(t *testing.T) {
+	shared(t, func(t *testing.T, f *fleet) {
+		a := f.node(options{FleetLoads: 10})
+		a.link.Before(func(_ context.Context, call faulty.Call) error {
+			if call.Method == "Beat" || call.Method == faulty.Deliver {
+				return nil
+			}
+			time.Sleep(250 * ms)
+			return faulty.ErrCut
+		})
+		equal(t, "wait", a.start("k", constant("v")).want("v").took, 250*ms)
+	})
+}

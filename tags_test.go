@@ -111,3 +111,21 @@ func TestTagLimits(t *testing.T) {
 		mentions(t, over.InvalidateTags(t.Context(), strings.Repeat("t", 1025)), "limit of 1024")
 	})
 }
+
+// The first load began with the counter that the store has lost, and is void.
+func TestFlushCostsATaggedKeyOneMoreLoadInTheFleet(t *testing.T) {
+	shared(t, func(t *testing.T, f *fleet) {
+		peers := f.nodes(10, options{Policy: tagged("t")})
+		pass(sec + 10*ms)
+		f.server.Flush()
+		db := &origin{value: "v", delay: 20 * ms}
+		var calls []*call
+		for _, p := range peers {
+			calls = append(calls, p.start("k", db.load))
+		}
+		for _, c := range calls {
+			c.want("v")
+		}
+		db.wantCalls(t, 2)
+	})
+}

@@ -182,7 +182,7 @@ func (t *turn[V]) commit(d *draft[V], began node.Moment) bool {
 		}
 	}
 	receipt := c.commit(t.ctx, []store.Outcome{{
-		Key: t.key, Token: t.token, Action: store.Fill, Body: d.marshal(began.Counter), Keep: d.item.life.Total(),
+		Key: t.key, Token: t.token, Action: store.Fill, Body: d.marshal(began.Counter), Keep: d.item.life.Total(), Written: true,
 	}})[0]
 	if receipt.Err == nil && !receipt.Applied {
 		c.counts.refusedCommits.Add(1)

@@ -24,6 +24,8 @@ type driver struct {
 
 var _ store.Driver = (*driver)(nil)
 
+func (d *driver) Reach(ctx context.Context) error { return d.redis.Connect(ctx) }
+
 func (d *driver) Close() error {
 	d.redis.Close()
 	return nil

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -70,16 +71,24 @@ func (d *driver) Acquire(ctx context.Context, cache string, claims []store.Claim
 
 func (d *driver) Commit(ctx context.Context, cache string, outcomes []store.Outcome) []store.Receipt {
 	receipts := make([]store.Receipt, len(outcomes))
-	d.callEach(ctx, len(outcomes), func(i int) redisconn.Command {
-		return d.commit(cache, outcomes[i])
-	}, func(i int, result rueidis.RedisResult) {
-		n, err := result.AsInt64()
-		if err != nil && redisconn.HasCode(err, "OOM") {
-			err = fmt.Errorf("%w: %w", store.ErrRefused, err)
-		}
-		receipts[i] = store.Receipt{Applied: n > 0, Waiters: n > 1, Err: err}
-	})
+	if len(outcomes) == 1 && outcomes[0].Written {
+		results, err := d.invalidate(ctx, d.commit(cache, outcomes[0]))
+		receipts[0] = receipt(results[0])
+		receipts[0].Err = cmp.Or(receipts[0].Err, err)
+		return receipts
+	}
+	d.callEach(ctx, len(outcomes),
+		func(i int) redisconn.Command { return d.commit(cache, outcomes[i]) },
+		func(i int, result rueidis.RedisResult) { receipts[i] = receipt(result) })
 	return receipts
+}
+
+func receipt(result rueidis.RedisResult) store.Receipt {
+	n, err := result.AsInt64()
+	if err != nil && redisconn.HasCode(err, "OOM") {
+		err = fmt.Errorf("%w: %w", store.ErrRefused, err)
+	}
+	return store.Receipt{Applied: n > 0, Waiters: n > 1, Err: err}
 }
 
 func (d *driver) commit(cache string, o store.Outcome) redisconn.Command {

@@ -185,6 +185,20 @@ func TestPatternOnClusterReportsAPartialFailure(t *testing.T) {
 	b.follow(keys[0], "new")
 }
 
+func TestWriteThatOnlyReplicasMissIsReportedAndNotRepeated(t *testing.T) {
+	t.Parallel()
+	a := startNode(t, testserver.StartRedis(t).URL(), WaitForReplicas(1, time.Millisecond))
+	_, writeErr := a.WriteThrough(t.Context(), "k", func(context.Context, string) (string, error) { return "v", nil })
+	for i, err := range []error{writeErr, a.Set(t.Context(), "k", "v"), a.InvalidateTags(t.Context(), "t"), a.Clear(t.Context())} {
+		if !errors.Is(err, corral.ErrStoreUnavailable) || errors.Is(err, corral.ErrWriteFailed) {
+			t.Errorf("call %d, without a replica: %v", i, err)
+		}
+	}
+	if owed := a.Stats().PendingReplays; owed > 0 {
+		t.Errorf("%d are to be replayed", owed)
+	}
+}
+
 func TestWaitForReplicas(t *testing.T) {
 	t.Parallel()
 	primary := testserver.StartRedis(t)

@@ -103,10 +103,10 @@ func SentinelTLS(config *tls.Config) Option {
 	}}
 }
 
-// WaitForReplicas makes Set and every invalidation wait until that many replicas
+// WaitForReplicas makes every write and invalidation wait until that many replicas
 // have it, so that a failover is unlikely to bring an old value back. If they do
-// not confirm within the given time, the call fails with corral.ErrStoreUnavailable
-// and is repeated in the background.
+// not confirm within the given time, the call fails with corral.ErrStoreUnavailable,
+// though it has taken effect on the primary and on every node.
 func WaitForReplicas(replicas int, within time.Duration) Option {
 	return Option{func(s *settings) error {
 		if replicas < 1 || within < time.Millisecond || within > time.Hour {

@@ -181,6 +181,25 @@ func TestMoreCallsThanTheClientCanQueueAllTimeOut(t *testing.T) {
 	callers.Wait()
 }
 
+func TestMoreCallsThanTheClientCanQueueAllHeedTheirContexts(t *testing.T) {
+	t.Parallel()
+	r := testserver.StartRedis(t)
+	d := openStore(t, r.URL(), Timeout(time.Hour)).driver
+	must(t, readOne(t.Context(), d, "k"))
+	r.Pause()
+	var left atomic.Int64
+	for range 2500 {
+		go func() {
+			ctx, cancel := context.WithTimeout(context.Background(), 200*time.Millisecond)
+			defer cancel()
+			if errors.Is(readOne(ctx, d, "k"), context.DeadlineExceeded) {
+				left.Add(1)
+			}
+		}()
+	}
+	testserver.Eventually(t, "every caller to leave", func() bool { return left.Load() == 2500 })
+}
+
 func TestCallersWhoLeaveDoNotHideAHungRedis(t *testing.T) {
 	t.Parallel()
 	r := testserver.StartRedis(t)

@@ -82,6 +82,9 @@ func (c *Conn) Close() error {
 	return nil
 }
 
+// Reach implements store.Driver.
+func (c *Conn) Reach(ctx context.Context) error { return c.usable(ctx) }
+
 func (c *Conn) usable(ctx context.Context) error {
 	if c.closed.Load() {
 		return errClosed

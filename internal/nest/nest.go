@@ -19,8 +19,13 @@ type Call struct {
 
 	outer *Call
 
-	mu      sync.Mutex
-	waitsOn []*Target
+	mu    sync.Mutex
+	waits []wait
+}
+
+type wait struct {
+	target *Target
+	borrow func(from *Call)
 }
 
 // Target is something that a Call can wait for: a key's flight.
@@ -65,38 +70,43 @@ func (c *Call) Writes(g *gate.Gate, key string) bool {
 
 // Wait notes that c waits for t, until Done, and reports false if t in turn
 // waits for c. The edge is added before the search, so of two calls that close a
-// cycle together at least one sees it.
-func (c *Call) Wait(t *Target) bool {
-	if c == nil {
-		return true
-	}
+// cycle together at least one sees it. borrow is told of the calls that wait for c.
+func (c *Call) Wait(t *Target, borrow func(from *Call)) bool {
 	c.mu.Lock()
-	c.waitsOn = append(c.waitsOn, t)
+	c.waits = append(c.waits, wait{t, borrow})
 	c.mu.Unlock()
+	return !slices.ContainsFunc(append(behind(t), wait{target: t}), func(w wait) bool { return w.target.Call.Load() == c })
+}
 
-	seen := map[*Call]bool{nil: true}
-	for targets := []*Target{t}; len(targets) > 0; targets = targets[1:] {
-		next := targets[0].Call.Load()
-		if next == c {
-			return false
-		}
-		if !seen[next] {
-			seen[next] = true
-			next.mu.Lock()
-			targets = append(targets, next.waitsOn...)
-			next.mu.Unlock()
-		}
+// Lend offers c's places to all that t waits for. They do not find c in their own
+// contexts if another caller started t, and c's gate may be full of calls like it.
+func (c *Call) Lend(t *Target) {
+	for _, w := range behind(t) {
+		w.borrow(c)
 	}
-	return true
+}
+
+// behind returns what t waits for, directly or not.
+func behind(t *Target) (waits []wait) {
+	seen := map[*Call]bool{nil: true}
+	for i := 0; ; i++ {
+		if call := t.Call.Load(); !seen[call] {
+			seen[call] = true
+			call.mu.Lock()
+			waits = append(waits, call.waits...)
+			call.mu.Unlock()
+		}
+		if i == len(waits) {
+			return waits
+		}
+		t = waits[i].target
+	}
 }
 
 // Done ends a Wait, whatever it reported.
 func (c *Call) Done(t *Target) {
-	if c == nil {
-		return
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	i := slices.Index(c.waitsOn, t)
-	c.waitsOn = slices.Delete(c.waitsOn, i, i+1)
+	i := slices.IndexFunc(c.waits, func(w wait) bool { return w.target == t })
+	c.waits = slices.Delete(c.waits, i, i+1)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/corralcache/corral/internal/bus"
 	"github.com/corralcache/corral/internal/store"
@@ -64,7 +65,7 @@ func (n *Node) Put(ctx context.Context, cache string, write store.Write) error {
 		write.SentAt = n.StoreTime(n.Now())
 		return n.driver.Put(ctx, cache, write)
 	})
-	if err != nil && !errors.Is(err, store.ErrRefused) {
+	if inDoubt(err) {
 		n.owe(n.message(bus.Keys, cache, []string{write.Key}))
 	}
 	return err
@@ -75,6 +76,12 @@ func (n *Node) Wake(ctx context.Context, cache string, keys []string) {
 	m := n.message(bus.Wake, cache, keys)
 	n.apply(m, nil)
 	_ = n.publish(ctx, m) // waiters poll too
+}
+
+// TellCounter brings the other nodes' tag counters up to this one's. After the store
+// has lost its own, their loads would count as outdated too, until their next heartbeat.
+func (n *Node) TellCounter(ctx context.Context) {
+	_ = n.publish(ctx, n.message(bus.Tags, strconv.FormatUint(n.counter.Load(), 10), nil))
 }
 
 func (n *Node) message(kind bus.Kind, scope string, items []string) bus.Message {

@@ -92,14 +92,17 @@ func (n *Node) invalidate(ctx context.Context, m bus.Message) (removed int, err 
 		removed, err = n.driver.DeleteMatching(ctx, cache, m.Items[0])
 		return err
 	})
-	if err != nil && ctx.Err() == nil {
+	if inDoubt(err) && ctx.Err() == nil {
 		n.owe(m)
 	}
 	if m.Kind == bus.Tags { // the store has published it
 		n.apply(m, nil)
 		return 0, err
 	}
-	return removed, cmp.Or(err, n.announce(ctx, m, nil))
+	if unheard := n.announce(ctx, m, nil); unheard != nil && !inDoubt(err) {
+		return removed, unheard
+	}
+	return removed, err
 }
 
 // Changed tells every other cache of that name, here and on other nodes, that a

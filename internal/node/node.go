@@ -165,7 +165,8 @@ func (n *Node) start() {
 }
 
 // Close leaves the fleet and closes the driver. It fails if invalidations are
-// still owed to the store. Caches that remain attached go on as in an outage.
+// still owed to the store. Caches that remain attached go on as in an outage,
+// without what they held.
 func (n *Node) Close() (err error) {
 	n.closing.Do(func() {
 		n.mu.Lock()
@@ -175,6 +176,7 @@ func (n *Node) Close() (err error) {
 		if !n.Shared() {
 			return
 		}
+		n.vouchedFrom.Store(n.epoch.Add(1)) // no Sync waits for a node that has left
 		if n.started.Load() {
 			err = n.leave()
 		}
@@ -192,7 +194,7 @@ func (n *Node) leave() error {
 	defer cancel()
 	n.listening.open()
 	if n.PendingReplays() > 0 && n.beat(ctx) == nil {
-		_ = n.replay(ctx) // what is left is reported below
+		_ = n.replay(ctx, false) // what is left is reported below
 	}
 	if !n.Down() {
 		_ = n.driver.Leave(ctx, n.id, groups(*n.members.Load())) // or else the registration lapses

@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/corralcache/corral/internal/bus"
+	"github.com/corralcache/corral/internal/store"
 )
 
 // MaxDebts bounds the replay queue.
@@ -38,6 +40,12 @@ type debts struct {
 
 // PendingReplays is the length of the replay queue.
 func (n *Node) PendingReplays() int { return int(n.debts.count.Load()) }
+
+// inDoubt reports whether a write that ended with err may not have happened. One that
+// only the replicas missed has, and they get it from the primary when they are back.
+func inDoubt(err error) bool {
+	return err != nil && !errors.Is(err, store.ErrRefused) && !errors.Is(err, store.ErrUnreplicated)
+}
 
 func (n *Node) owe(m bus.Message) {
 	d := &n.debts
@@ -91,9 +99,10 @@ func (n *Node) keepReplaying() {
 			return
 		}
 		if n.Down() {
+			failures = 0
 			continue // the heartbeat that closes the breaker raises the signal
 		}
-		if n.replay(n.ctx) == nil {
+		if n.replay(n.ctx, failures > 0) == nil {
 			failures = 0
 		} else if failures++; !n.pause(backoff(failures), nil) {
 			return
@@ -102,7 +111,7 @@ func (n *Node) keepReplaying() {
 }
 
 // replay repeats what is owed. A debt stays in the queue until it is paid.
-func (n *Node) replay(ctx context.Context) (first error) {
+func (n *Node) replay(ctx context.Context, again bool) (first error) {
 	d := &n.debts
 	d.mu.Lock()
 	serial := d.serial
@@ -117,13 +126,21 @@ func (n *Node) replay(ctx context.Context) (first error) {
 	d.mu.Unlock()
 
 	for group, items := range alike {
+		// While one shard is dead, each further scan would only empty the others, and
+		// every node's memory, once more.
+		if again && group.kind == bus.Match {
+			if err := n.driver.Reach(ctx); err != nil {
+				first = cmp.Or(first, err)
+				continue
+			}
+		}
 		for part := range slices.Chunk(items, chunk) {
 			m := n.message(group.kind, group.scope, part)
-			_, err := n.invalidate(ctx, m)
-			if err == nil {
+			if _, err := n.invalidate(ctx, m); inDoubt(err) {
+				first = cmp.Or(first, err)
+			} else {
 				d.settle(m, serial)
 			}
-			first = cmp.Or(first, err)
 		}
 	}
 	return first

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -28,6 +29,8 @@ type conn struct {
 	mode    string   // "standalone", "cluster" or "sentinel"
 	scripts sync.Map // of each *Script that was sent in full
 	express express
+	// abandoned counts the calls that left since the last answer, and are still in the ring.
+	abandoned atomic.Int64
 }
 
 // dial returns a connection that lasts until it breaks or ctx ends. The caller closes it.
@@ -146,13 +149,39 @@ func (c *conn) build(cmd Command) rueidis.Completed {
 }
 
 func (c *conn) do(ctx context.Context, cmd Command) rueidis.RedisResult {
-	if extra := cmd.Allowance(); extra > negligible {
-		defer c.extend(extra)()
+	if cmd.Allowance() > negligible || c.crowded(ctx) {
+		return c.doMany(ctx, []Command{cmd})[0]
 	}
 	c.calls.Add(1)
 	result := c.client.Do(ctx, c.build(cmd))
 	c.finish(result)
 	return result
+}
+
+// crowded reports whether the client's command ring may fill up. A call that waits
+// for a place in it does not heed its context.
+func (c *conn) crowded(ctx context.Context) bool {
+	return c.calls.Load()+c.abandoned.Load() >= 1<<(rueidis.DefaultRingScale-1) && ctx.Done() != nil
+}
+
+func (c *conn) send(ctx context.Context, built []rueidis.Completed) []rueidis.RedisResult {
+	call := func() []rueidis.RedisResult {
+		c.calls.Add(1)
+		results := c.client.DoMulti(ctx, built...)
+		c.finish(results[len(results)-1])
+		return results
+	}
+	if !c.crowded(ctx) {
+		return call()
+	}
+	answered := make(chan []rueidis.RedisResult, 1)
+	go func() { answered <- call() }() // it ends with the connection at the latest
+	select {
+	case results := <-answered:
+		return results
+	case <-ctx.Done():
+		return failAll(len(built), ctx.Err())
+	}
 }
 
 // doMany answers each command; an ASKING before one is not among the answers.
@@ -169,9 +198,7 @@ func (c *conn) doMany(ctx context.Context, cmds []Command) []rueidis.RedisResult
 	if extra > negligible {
 		defer c.extend(extra)()
 	}
-	c.calls.Add(1)
-	results := c.client.DoMulti(ctx, built...)
-	c.finish(results[len(results)-1])
+	results := c.send(ctx, built)
 	from := 0
 	for i, cmd := range cmds {
 		if cmd.asking {
@@ -186,6 +213,9 @@ func (c *conn) doMany(ctx context.Context, cmds []Command) []rueidis.RedisResult
 func (c *conn) finish(last rueidis.RedisResult) {
 	if last.NonRedisError() == nil {
 		c.answers.Add(1)
+		c.abandoned.Store(0)
+	} else {
+		c.abandoned.Add(1)
 	}
 	c.calls.Add(-1)
 }

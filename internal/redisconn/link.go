@@ -74,7 +74,7 @@ func (l *link) get(ctx context.Context, patient bool) (*conn, error) {
 func (l *link) keepConnected() {
 	s, client := l.server, l.server.client
 	defer l.set(linkState{err: errClosed})
-	patience := 4 * client.config.Timeout // the first time there is a name to look up too
+	patience := 2 * client.config.Timeout // the first time there is a name to look up too
 	for backoff := firstBackoff; s.ctx.Err() == nil; patience = client.config.Timeout {
 		stop := client.watchdog.after(patience, func() {
 			if l.state.Load().err == nil {

@@ -67,7 +67,7 @@ func NewClient(node int, rules history.Rules, store corral.Store, origin Origin)
 	}
 	c := &Client{node: node, origin: origin}
 	if rules.RefreshRecent > 0 {
-		options.RefreshAhead = corral.RefreshAhead[history.Value]{Load: c.loader, Recent: rules.RefreshRecent}
+		options.RefreshAhead = corral.RefreshAhead[history.Value]{Load: c.aheadLoader, Recent: rules.RefreshRecent}
 	}
 	var err error
 	c.cache, err = corral.New(options)
@@ -170,6 +170,11 @@ func (c *Client) loader(ctx context.Context, key string) (history.Value, error) 
 func (c *Client) entryLoader(ctx context.Context, key string, _ *corral.Entry[history.Value]) (history.Value, corral.Policy, error) {
 	value, unkept, err := c.loadOne(ctx, key, true)
 	return value, corral.Policy{Tags: tagsOf(key), NoStore: unkept.NoStore, Private: unkept.Private}, err
+}
+
+func (c *Client) aheadLoader(ctx context.Context, key string, _ *corral.Entry[history.Value]) (history.Value, corral.Policy, error) {
+	value, err := c.loader(ctx, key)
+	return value, corral.Policy{}, err
 }
 
 func (c *Client) batchLoader(ctx context.Context, keys []string) (map[string]history.Value, error) {

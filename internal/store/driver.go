@@ -48,6 +48,9 @@ type Driver interface {
 	Fleet
 	WriteQueue
 
+	// Reach fails while any shard of the store cannot be reached. It changes nothing.
+	Reach(ctx context.Context) error
+
 	// Close ends the connection. It is called once, after Listen has returned.
 	Close() error
 }
@@ -174,6 +177,9 @@ type Outcome struct {
 	Action Action
 	Body   []byte
 	Keep   time.Duration // rounded up to a millisecond, at least one
+	// Written marks the Fill of a writer, which is sent alone. It takes an old value
+	// away, and so waits for replicas as Put and Delete do.
+	Written bool
 }
 
 // Receipt is the answer to an Outcome.

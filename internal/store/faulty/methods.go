@@ -143,3 +143,8 @@ func (d *Driver) Dequeue(ctx context.Context, cache string, token uint64) error 
 		return d.inner.Dequeue(ctx, cache, token)
 	})
 }
+
+// Reach implements store.Driver.
+func (d *Driver) Reach(ctx context.Context) error {
+	return d.tell(ctx, Call{Method: "Reach"}, d.inner.Reach)
+}
