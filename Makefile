@@ -4,7 +4,7 @@ VERSION ?= $(shell git describe --always --dirty --tags)
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: test test-servers lint api api-update trial mutants soak fuzz bench http-suite chart dist
+.PHONY: test test-servers lint api api-update trial mutants soak fuzz bench http-suite http-bench chart dist
 
 # Everything, with the race detector and the leak checks. Nothing is skipped.
 test:
@@ -48,6 +48,14 @@ fuzz:
 bench:
 	@$(NEED) redis
 	cd bench && go run .
+
+http-suite:
+	@$(NEED) node
+	scripts/http-suite
+
+http-bench:
+	@$(NEED) redis wrk varnish nginx
+	scripts/http-bench
 
 dist:
 	@for target in $(TARGETS); do \

@@ -38,6 +38,9 @@ var connectionFields = [...]string{
 	"Proxy-Connection", "Te", "Transfer-Encoding", "Upgrade",
 }
 
+// contentFields describe the bytes of one message, which a 304 does not replace.
+var contentFields = [...]string{"Content-Digest", "Content-Encoding", "Content-Length", "Content-Md5", "Content-Range"}
+
 // newResponse completes a header as net/http would, so that every answer from it,
 // whole or not, says the same. It takes over its arguments.
 func newResponse(status int, header http.Header, body []byte) *response {
@@ -114,7 +117,7 @@ func (res *response) updatedBy(notModified http.Header) (http.Header, bool) {
 	delete(header, "Date")
 	delete(header, "Cache-Status")
 	for name, values := range notModified {
-		if len(values) > 0 && name != "Content-Length" && name != "Content-Encoding" { // those describe the stored bytes
+		if len(values) > 0 && !slices.Contains(contentFields[:], name) {
 			header[name] = values
 		}
 	}

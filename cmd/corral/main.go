@@ -51,6 +51,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		invalidateCommand,
 		// One line a subcommand.
 		drillCommand, drillNodeCommand,
+		proxyCommand,
 	} {
 		root.AddCommand(command())
 	}

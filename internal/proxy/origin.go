@@ -85,10 +85,6 @@ func (p *Proxy) toOrigin() http.Handler {
 			return
 		}
 		w.Header()["Content-Type"] = nil // or net/http would guess one where the origin gave none
-		if r.ContentLength != 0 {
-			// An origin may answer before it has read all of the request.
-			_ = http.NewResponseController(w).EnableFullDuplex()
-		}
 		proxy.ServeHTTP(w, r)
 	})
 }

@@ -58,18 +58,17 @@ type stallBody struct {
 	io.ReadCloser
 	controller *http.ResponseController
 	limit      time.Duration
-	// At the body's end the server lifts the deadline, and watches the connection.
-	// A new one would end the request.
-	ended bool
+	// After its end the body is left alone. The server has lifted the deadline and is
+	// watching the connection, so a new one would end the request.
+	end error
 }
 
 func (b *stallBody) extend() { _ = b.controller.SetReadDeadline(time.Now().Add(b.limit)) }
 
-func (b *stallBody) Read(p []byte) (int, error) {
-	if !b.ended {
+func (b *stallBody) Read(p []byte) (n int, _ error) {
+	if b.end == nil {
 		b.extend()
+		n, b.end = b.ReadCloser.Read(p)
 	}
-	n, err := b.ReadCloser.Read(p)
-	b.ended = err != nil
-	return n, err
+	return n, b.end
 }

@@ -1,0 +1,163 @@
+package httpcache_test
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/corralcache/corral/httpcache"
+)
+
+func listen(t *testing.T, s *site) (*httptest.Server, *http.Client) {
+	server := httptest.NewServer(s)
+	t.Cleanup(server.Close)
+	client := server.Client()
+	client.Timeout = time.Minute
+	return server, client
+}
+
+// The handler goes on only when the client has read the first line, so a response
+// that is held back never ends.
+func TestStreamsAreNotHeldBack(t *testing.T) {
+	for name, test := range map[string]struct {
+		first  string
+		fields []string
+	}{
+		"events":              {"a", []string{forAMinute, "Content-Type: text/event-stream; charset=utf-8"}},
+		"private":             {"a", []string{"Cache-Control: no-store"}},
+		"announced as large":  {"a", []string{forAMinute, "Content-Length: 1000000"}},
+		"grown large":         {strings.Repeat("a", 101), []string{forAMinute}},
+		"trickling":           {"a", nil},
+		"ending with trailer": {"a", []string{forAMinute, "Trailer: Sum"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			read, left := make(chan struct{}), make(chan struct{}, 2)
+			s := newSite(t, 1, httpcache.Options{MaxBodyBytes: 100, DefaultTTL: time.Minute, MaxLoads: 1}, func(w http.ResponseWriter, r *http.Request) {
+				addFields(w.Header(), test.fields...)
+				fmt.Fprint(w, test.first[:1])
+				fmt.Fprintln(w, test.first[1:])
+				w.(http.Flusher).Flush()
+				<-read
+				fmt.Fprintln(w, "second")
+				w.(http.Flusher).Flush()
+				<-r.Context().Done()
+				left <- struct{}{}
+			})
+			server, client := listen(t, s)
+			var bodies []io.Closer
+			for range 2 { // the first must have given up its place among MaxLoads
+				res, err := client.Get(server.URL)
+				if err != nil {
+					t.Fatal(err)
+				}
+				bodies = append(bodies, res.Body)
+				lines := bufio.NewReader(res.Body)
+				first, _ := lines.ReadString('\n')
+				read <- struct{}{}
+				if second, err := lines.ReadString('\n'); first != test.first+"\n" || second != "second\n" {
+					t.Errorf("got %q and %q: %v", first, second, err)
+				}
+			}
+			for _, body := range bodies {
+				_ = body.Close()
+				<-left
+			}
+		})
+	}
+}
+
+func TestAStreamOutlastsLoadTimeout(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, nodes int) {
+		s := newSite(t, nodes, httpcache.Options{LoadTimeout: time.Second}, func(w http.ResponseWriter, r *http.Request) {
+			addFields(w.Header(), "Content-Type: text/event-stream")
+			fmt.Fprint(w, "a")
+			time.Sleep(time.Minute)
+			fmt.Fprint(w, r.Context().Err())
+		})
+		want(t, s.do("/"), 200, "a<nil>")
+	})
+}
+
+func TestFlushingDoesNotPreventCaching(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, 1, httpcache.Options{DefaultTTL: time.Minute}, func(w http.ResponseWriter, r *http.Request) {
+			pause := delay
+			if r.URL.Path == "/stated" {
+				addFields(w.Header(), forAMinute)
+				pause = 5 * time.Second
+			}
+			w.(http.Flusher).Flush()
+			time.Sleep(pause)
+			fmt.Fprint(w, "a")
+		})
+		for _, target := range []string{"/stated", "/guessed", "/stated", "/guessed"} {
+			want(t, s.do(target), 200, "a")
+		}
+		s.wantCalls(2)
+	})
+}
+
+func TestLargeBodiesArriveWhole(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, nodes int) {
+		s := newSite(t, nodes, httpcache.Options{MaxBodyBytes: 100}, slow(func(w http.ResponseWriter, r *http.Request) {
+			addFields(w.Header(), forAMinute)
+			for range len(r.URL.Path) {
+				fmt.Fprint(w, "0123456789")
+			}
+		}))
+		for _, target := range []string{"/234567890", "/2345678901"} {
+			answers, _ := s.together(10, func(int) *http.Request { return request(target) })
+			for _, w := range answers {
+				want(t, w, 200, strings.Repeat("0123456789", len(target)))
+			}
+		}
+		want(t, s.do("HEAD /2345678901"), 200, "")
+		s.wantCalls(1 + 10 + 1)
+	})
+}
+
+func TestACutStreamLooksCut(t *testing.T) {
+	server, client := listen(t, newSite(t, 1, httpcache.Options{}, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "half")
+		w.(http.Flusher).Flush()
+		panic("oops")
+	}))
+	res, err := client.Get(server.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer res.Body.Close()
+	if body, err := io.ReadAll(res.Body); err == nil {
+		t.Errorf("the client took %q for the whole", body)
+	}
+}
+
+func TestTrailersAndDeadlinesReachTheClient(t *testing.T) {
+	server := httptest.NewUnstartedServer(newSite(t, 1, httpcache.Options{}, func(w http.ResponseWriter, _ *http.Request) {
+		if err := http.NewResponseController(w).SetWriteDeadline(time.Time{}); err != nil {
+			t.Error(err)
+		}
+		addFields(w.Header(), forAMinute, "Trailer: Sum")
+		w.WriteHeader(http.StatusEarlyHints)
+		fmt.Fprint(w, "a")
+		addFields(w.Header(), "Sum: 1", http.TrailerPrefix+"Late: 2")
+	}))
+	server.Config.WriteTimeout = time.Nanosecond
+	server.Start()
+	defer server.Close()
+	res, err := server.Client().Get(server.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer res.Body.Close()
+	if body, err := io.ReadAll(res.Body); string(body) != "a" || res.Trailer.Get("Sum") != "1" || res.Trailer.Get("Late") != "2" {
+		t.Errorf("got %q with %v: %v", body, res.Trailer, err)
+	}
+}
