@@ -35,7 +35,15 @@ func (JSON[V]) Unmarshal(data []byte) (value V, err error) {
 	return value, err
 }
 
-func unmarshalJSON(data []byte, into any) error { return fastjson.Unmarshal(data, into) }
+// unmarshalJSON leaves the last word to encoding/json: the faster library refuses
+// the largest float32.
+func unmarshalJSON(data []byte, into any) error {
+	if fastjson.Unmarshal(data, into) == nil {
+		return nil
+	}
+	reflect.ValueOf(into).Elem().SetZero()
+	return json.Unmarshal(data, into)
+}
 
 // CBOR encodes by RFC 8949.
 type CBOR[V any] struct {

@@ -35,6 +35,7 @@ type (
 		Children []tree
 		Next     *tree `json:",omitempty"`
 	}
+	nested  map[string][]nested
 	shouted string
 	level   int8
 )
@@ -80,7 +81,7 @@ func (g generator) anyType(depth int) reflect.Type {
 	}
 	return reflect.TypeOf(pick[any](g, new(bool), new(int), new(int8), new(int64), new(uint16), new(uint64), new(float32),
 		new(float64), new(string), new([]byte), new(any), new(time.Time), new(time.Duration), new(big.Int), new(netip.Addr),
-		new(json.RawMessage), new(json.Number), new(embedding), new(tree), new(shouted), new(level))).Elem()
+		new(json.RawMessage), new(json.Number), new(embedding), new(tree), new(nested), new(shouted), new(level))).Elem()
 }
 
 func (g generator) text() (s string) {
@@ -120,7 +121,7 @@ func (g generator) fill(v reflect.Value, depth int) {
 	case v.CanUint():
 		v.SetUint(pick(g, bits, bits, math.MaxUint64))
 	case v.CanFloat():
-		wild := pick(g, math.Float64frombits(bits), float64(math.Float32frombits(uint32(bits))), float64(bits%1e6)/100)
+		wild := pick(g, math.Float64frombits(bits), float64(math.Float32frombits(uint32(bits))), float64(bits%1e6)/100, math.MaxFloat32)
 		if v.SetFloat(wild); math.IsNaN(v.Float()) || math.IsInf(v.Float(), 0) {
 			v.SetFloat(math.Copysign(0, -1))
 		}
