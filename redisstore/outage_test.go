@@ -200,6 +200,29 @@ func TestMoreCallsThanTheClientCanQueueAllHeedTheirContexts(t *testing.T) {
 	testserver.Eventually(t, "every caller to leave", func() bool { return left.Load() == 2500 })
 }
 
+// Each reply comes well within the timeout, and all of them would take a minute.
+func TestRedisThatFallsFarBehindTimesOut(t *testing.T) {
+	t.Parallel()
+	r := testserver.StartRedis(t)
+	proxy := testserver.StartProxy(t, r.Addr)
+	d := openStore(t, proxy.URL(), Timeout(redisconn.DefaultTimeout)).driver
+	r.Do("SET", "corral:users:k", strings.Repeat("v", 6000))
+	testserver.Eventually(t, "a connection", func() bool { return readOne(t.Context(), d, "k") == nil })
+	proxy.Toxic("bandwidth", "downstream", `{"rate": 100}`) // KB a second
+	var timedOut atomic.Int64
+	var callers sync.WaitGroup
+	for range 1000 {
+		callers.Go(func() {
+			if errors.Is(readOne(context.Background(), d, "k"), os.ErrDeadlineExceeded) {
+				timedOut.Add(1)
+			}
+		})
+	}
+	if callers.Wait(); timedOut.Load() == 0 {
+		t.Error("no call timed out")
+	}
+}
+
 func TestCallersWhoLeaveDoNotHideAHungRedis(t *testing.T) {
 	t.Parallel()
 	r := testserver.StartRedis(t)

@@ -8,13 +8,17 @@ import (
 	"time"
 )
 
-// progressBytes of a long reply count as an answer.
-const progressBytes = 32 << 10
+const (
+	// progressBytes of a long reply count as an answer.
+	progressBytes = 32 << 10
+	// backlogTimeouts bounds the time that the calls in progress may need together.
+	backlogTimeouts = 8
+)
 
 // A socket closes itself when Redis owes it an answer for too long. That ends every
 // call on it at once, even one that is stuck in the client's full command ring.
 // Replies come in order, so each command has the whole timeout from the moment
-// that those before it are answered.
+// that those before it are answered, unless Redis falls too far behind.
 type socket struct {
 	net.Conn
 	broken context.Context // its cause is why
@@ -73,6 +77,37 @@ func (s *socket) extra() (longest time.Duration) {
 }
 
 func (s *socket) watch(timeout time.Duration) watch {
+	silent, behind := s.watchSilence(timeout), s.watchBacklog(backlogTimeouts*timeout)
+	return func(elapsed time.Duration) bool {
+		if silent(elapsed) {
+			s.fail(timeoutError(timeout))
+		} else if behind(elapsed) {
+			s.fail(timeoutError(backlogTimeouts * timeout))
+		}
+		return s.broken.Err() == nil
+	}
+}
+
+// watchBacklog notes the calls in progress, and times how long they take to be answered.
+// The time in which one long reply arrives does not count.
+func (s *socket) watchBacklog(limit time.Duration) (overdue func(elapsed time.Duration) bool) {
+	var (
+		taken                   time.Duration
+		goal, answers, received int64
+	)
+	return func(elapsed time.Duration) bool {
+		longReply := s.answers.Load() == answers && s.received.Load()-received >= progressBytes
+		answers, received = s.answers.Load(), s.received.Load()
+		if calls := s.calls.Load(); answers >= goal || calls == 0 {
+			taken, goal = 0, answers+calls
+		} else if !longReply {
+			taken += elapsed
+		}
+		return taken >= limit+s.extra()
+	}
+}
+
+func (s *socket) watchSilence(timeout time.Duration) (overdue func(elapsed time.Duration) bool) {
 	var (
 		silence           time.Duration
 		answers, received int64
@@ -82,10 +117,10 @@ func (s *socket) watch(timeout time.Duration) watch {
 		waiting := s.calls.Load() > 0 || s.owed.Load()
 		if !waiting || !waited || s.answers.Load() != answers || s.received.Load()-received >= progressBytes {
 			silence, answers, received = 0, s.answers.Load(), s.received.Load()
-		} else if silence += elapsed; silence >= timeout+s.extra() {
-			s.fail(timeoutError(timeout))
+		} else {
+			silence += elapsed
 		}
 		waited = waiting
-		return s.broken.Err() == nil
+		return silence >= timeout+s.extra()
 	}
 }
