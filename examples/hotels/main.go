@@ -1,0 +1,80 @@
+// Hotels is a REST catalogue on PostgreSQL, with a caching pattern for each kind
+// of data. cached.go has all of the caching; README.md says how to run it.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/corralcache/corral"
+	"github.com/corralcache/corral/redisstore"
+)
+
+func main() {
+	listen := flag.String("listen", "localhost:8080", "the address to serve on")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := run(ctx, *listen, os.Getenv("DATABASE_URL"), os.Getenv("REDIS_URL")); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// run serves until ctx ends.
+func run(ctx context.Context, listen, databaseURL, redisURL string) error {
+	if databaseURL == "" {
+		return errors.New("set DATABASE_URL, or start examples/hotels/run, which brings its own PostgreSQL")
+	}
+	db, err := openDatabase(ctx, databaseURL)
+	if err != nil {
+		return err
+	}
+	defer db.pool.Close()
+
+	var store corral.Store // without one, all is kept in this process: run only one
+	if redisURL != "" {
+		redis, err := redisstore.Open(redisURL, redisstore.Prefix("hotels"))
+		if err != nil {
+			return err
+		}
+		defer redis.Close()
+		store = redis
+	}
+	hotels, err := newCached(ctx, db, store)
+	if err != nil {
+		return err
+	}
+	defer hotels.Close()
+
+	routes := newRoutes(hotels)
+	routes.Handle("GET /stats", endpoint(func(*http.Request) (any, error) { return hotels.Stats(), nil }))
+	return serve(ctx, listen, routes)
+}
+
+// serve lets the requests in progress finish when ctx ends.
+func serve(ctx context.Context, listen string, handler http.Handler) error {
+	listener, err := net.Listen("tcp", listen)
+	if err != nil {
+		return err
+	}
+	log.Printf("try http://%s/hotels/1?currency=USD", listener.Addr())
+	server := &http.Server{Handler: http.MaxBytesHandler(handler, 64<<10), ReadTimeout: 10 * time.Second}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	return server.Shutdown(ctx)
+}
