@@ -90,9 +90,8 @@ func TestDoctorFindsWhatIsWrong(t *testing.T) {
 	}
 	corralCLI(t, "doctor", "--redis", r.URL(), "--watch", "20ms").expect(exitFinding, "problem expiry waves", "▲", "█")
 
-	r.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
-	fillRedis(r, "more:", 5000, "600")
-	testserver.Eventually(t, "evictions", func() bool { return r.Int("DBSIZE") < 12_000 })
+	r.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru", "maxmemory", "1")
+	testserver.Eventually(t, "evictions", func() bool { return r.Int("DBSIZE") < 5000 })
 	diagnose(t, r.URL()).expect("evictions", doctor.Warning)
 }
 

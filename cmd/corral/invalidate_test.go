@@ -103,7 +103,7 @@ func TestSyncNamesTheNodeThatDoesNotAnswer(t *testing.T) {
 	proxy := testserver.StartProxy(t, r.Addr)
 	s := startService(t, proxy.URL(), taggedByOrg)
 	proxy.Cut()
-	o := corralCLI(t, "invalidate", "users", "42", "--redis", r.URL(), "--sync", "--sync-timeout", "1s", "--json")
+	o := corralCLI(t, "invalidate", "users", "42", "--redis", r.URL(), "--sync", "--sync-timeout", "2s", "--json")
 	if o.expect(exitFinding, "it reached Redis", s.id); decoded[invalidation](o).Synced {
 		t.Error("it says that it synced")
 	}

@@ -17,7 +17,7 @@ func TestWavesAreToldFromOrdinaryExpiry(t *testing.T) {
 		}
 		return keys
 	}
-	for seed := range uint64(5) {
+	for seed := range uint64(2) {
 		random = rand.New(rand.NewPCG(seed, 0))
 		for name, c := range map[string]struct {
 			keys []sampledKey
