@@ -44,17 +44,12 @@ type Writer[V any] struct {
 	health   health
 
 	mu      sync.RWMutex // orders the start of a write against Close
-	closed  bool
+	closing *closing
 	writing sync.WaitGroup
 
 	ctx     context.Context // ends the workers
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	close   struct {
-		sync.Once
-		left int
-		err  error
-	}
 }
 
 // New puts a queue between a cache and its origin, and starts the workers. Call it
@@ -115,10 +110,12 @@ func (w *Writer[V]) open(ctx context.Context) error {
 	return nil
 }
 
+// checkStore gives a store that is down some time, and one that answers with an error little.
 func (w *Writer[V]) checkStore(ctx context.Context) error {
-	for deadline := time.Now().Add(patience); ; {
+	for deadline, calls := time.Now().Add(patience), 0; ; {
 		var policy string
 		err := w.node.Call(ctx, func() (err error) {
+			calls++
 			policy, err = w.queue.CheckQueue(ctx, w.cache.Name)
 			return err
 		})
@@ -128,68 +125,17 @@ func (w *Writer[V]) checkStore(ctx context.Context) error {
 				"use noeviction or volatile-lru, give Options.Store another Redis, or set Options.AllowEviction", policy)
 		case err == nil:
 			return nil
-		case time.Now().After(deadline) || !sleep(ctx, pollEvery, nil):
+		case calls == 3 || time.Now().After(deadline) || !sleep(ctx, 50*time.Millisecond, nil):
 			return fmt.Errorf("writebehind: cannot start: %w", err)
 		}
 	}
-}
-
-// Close refuses further writes, flushes what has been queued so far, and stops the
-// workers. If ctx ends first, or the store stays out of reach, it returns an error
-// and the fleet's last known backlog. That stays in the Store for other nodes, or the
-// next start; without a Store it is lost. With Workers Off it only reports the backlog.
-//
-// Further calls wait for the first, and return the same.
-func (w *Writer[V]) Close(ctx context.Context) (left int, err error) {
-	w.close.Do(func() {
-		w.mu.Lock()
-		w.closed = true
-		w.mu.Unlock()
-		w.writing.Wait()
-		var err error
-		if w.options.Workers > 0 {
-			err = w.drain(ctx)
-		}
-		w.cancel()
-		w.workers.Wait()
-		if err != nil || w.options.Workers == 0 {
-			w.close.left, w.close.err = w.leftOver(context.WithoutCancel(ctx), err)
-		}
-		w.stop()
-	})
-	return w.close.left, w.close.err
-}
-
-func (w *Writer[V]) leftOver(ctx context.Context, cause error) (int, error) {
-	_, err := w.take(ctx, store.Order{})
-	left := int(w.backlog.Load())
-	switch {
-	case cause == nil:
-		return left, err
-	case left == 0 && err == nil:
-		return 0, nil
-	case w.private != nil:
-		_, _ = w.cache.Node.DeleteMatching(ctx, w.cache.Name, "*") // it may hold them; without a Store this cannot fail
-		return left, fmt.Errorf("writebehind: %d writes were not flushed, and without a Store they are lost: %w", left, cause)
-	}
-	return left, fmt.Errorf("writebehind: %d writes are left in the queue: %w", left, cause)
-}
-
-// stop leaves the overlay on a shared queue, since other nodes go on writing.
-func (w *Writer[V]) stop() {
-	w.cancel()
-	if w.private != nil {
-		w.cache.Overlay.CompareAndSwap(w.overlay, nil)
-		_ = w.private.Close() // it is owed nothing
-	}
-	w.overlay.Retired.Store(true)
 }
 
 // enter admits a call that changes the queue, which must end with w.writing.Done.
 func (w *Writer[V]) enter() error {
 	w.mu.RLock()
 	defer w.mu.RUnlock()
-	if w.closed {
+	if w.closing != nil {
 		return corral.ErrClosed
 	}
 	w.writing.Add(1)
