@@ -68,8 +68,8 @@ func newCorralled(ctx context.Context, setup Setup, driver store.Driver, origin 
 }
 
 func (c *corralled) get(ctx context.Context, key string) (Row, bool, error) {
-	entry, err := c.cache.GetEntry(ctx, key, func(ctx context.Context, key string, _ *corral.Entry[Row]) (Row, corral.Policy, error) {
-		row, err := c.origin.load(ctx, key)
+	entry, err := c.cache.GetEntry(ctx, key, func(_ context.Context, key string, _ *corral.Entry[Row]) (Row, corral.Policy, error) {
+		row, err := c.origin.load(key)
 		return row, corral.Policy{}, err
 	})
 	return entry.Value, entry.Source == corral.SourceMemory, err

@@ -47,7 +47,9 @@ const (
 	lasting = time.Hour
 	// leaseSlack is the delay that one load a key withstands with room to spare.
 	leaseSlack = store.Lease / 4
-	hotKey     = "hot"
+	// timeoutSlack is the same for the LoadTimeout of 30 s.
+	timeoutSlack = 10 * time.Second
+	hotKey       = "hot"
 )
 
 // choose returns the named scenarios, each once.

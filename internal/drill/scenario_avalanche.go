@@ -10,20 +10,24 @@ import (
 // long as the stretch, with a jitter of a half.
 func avalanche() Scenario {
 	const sweeps, column = 12, "peak reloads"
-	stretch := func(t *trial) time.Duration { return max(t.TTL/5, 4*time.Second) }
+	stretch := func(t *trial) time.Duration {
+		if t.Redis != nil {
+			return max(t.TTL/5, 6*time.Second) // reads cost more
+		}
+		return max(t.TTL/5, 4*time.Second)
+	}
 	return Scenario{
 		Name: "avalanche", Summary: "10,000 keys that were warmed together expire", chief: column, pace: steady,
 		play: func(t *trial) {
 			keys, ttl, sweep := t.many(10_000), stretch(t), stretch(t)/10
 			t.tell("%d keys, warmed together and each read every %v, reach a TTL of %v", keys, sweep, 5*ttl)
 			t.open(Setup{TTL: ttl, Jitter: 0.5, ReloadTTL: lasting})
+			t.begin()
 			all, warmed := numbered("key/", keys), time.Now()
 			// Warming takes one sweep, like everything else that the traffic does.
 			t.traffic(t.nodes, set, all, sweep)()
-			warming := t.delay.peek()
 			t.sleep(sweep*9/2 - time.Since(warmed))
-			t.begin()
-			t.delay.note(warming)
+			t.beginWarm()
 			t.traffic(t.nodes, get, slices.Repeat(all, sweeps), sweeps*sweep)()
 			t.end()
 

@@ -10,8 +10,9 @@ func expiry() Scenario {
 		play: func(t *trial) {
 			t.tell("one key with a TTL of %v is read %.0f times a second", t.TTL, readsPerTTL/t.TTL.Seconds())
 			t.open(Setup{TTL: t.TTL})
-			t.traffic(t.nodes[:1], get, []string{hotKey}, 0)()
 			t.begin()
+			t.traffic(t.nodes[:1], get, []string{hotKey}, 0)()
+			t.beginWarm()
 			t.traffic(t.nodes, get, slices.Repeat([]string{hotKey}, readsPerTTL*5/2), t.TTL*5/2)()
 			t.end()
 		},

@@ -26,10 +26,9 @@ func outage() Scenario {
 		},
 		judge: func(v *verdict, ours, _ *trial) {
 			v.noErrors(ours)
-			v.trouble = 0 // it is the point
 			// After the outage the store is asked again, and may lack a key.
 			limit := (ours.Nodes + 1) * keys
-			v.given(leaseSlack, "at most one load a key on each node", len(ours.calls) <= limit, "the origin counted %d", len(ours.calls))
+			v.within(leaseSlack, "at most one load a key on each node", len(ours.calls) <= limit, "the origin counted %d", len(ours.calls))
 		},
 	}
 }

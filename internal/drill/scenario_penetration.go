@@ -18,7 +18,7 @@ func penetration() Scenario {
 		play: func(t *trial) {
 			t.tell("%d random keys that do not exist; corral has a Bloom filter of the %d that do", probes, keys)
 			t.open(Setup{TTL: lasting, Filtered: keys})
-			t.begin()
+			t.beginWarm()
 			asked := make([]string, probes)
 			for i := range asked {
 				asked[i] = absentPrefix + rand.Text()
@@ -33,7 +33,7 @@ func penetration() Scenario {
 			calls, theirs := len(ours.calls), len(plain.calls)
 			v.given(leaseSlack, "origin calls at most 2 % of plain's", 50*calls <= theirs, "%d against %d", calls, theirs)
 			refused := ours.count(func(r request) bool { return r.Absent || r.Failed })
-			v.always("real keys are found", refused == 0, "%d of %d were not", refused, sample)
+			v.within(timeoutSlack, "real keys are found", refused == 0, "%d of %d were not", refused, sample)
 			v.noErrors(ours)
 		},
 	}

@@ -33,6 +33,9 @@ func overtake(t *trial, invalidation Order, early, late func() (wait func())) {
 
 	waitLate := late()
 	t.sleep(lead + 2*t.Latency)
+	if t.result.Strategy == Plain {
+		waitLate() // it joins no load, so the old ones can be made to end last on any machine
+	}
 	release()
 	waitEarly()
 	waitLate()

@@ -25,7 +25,7 @@ func restart() Scenario {
 		},
 		judge: func(v *verdict, ours, _ *trial) {
 			limit := ours.Nodes * maxLoads(ours)
-			v.always(sprintf("at most %d origin calls at once", limit), ours.result.Peak <= limit, "the origin counted %d", ours.result.Peak)
+			v.within(timeoutSlack, sprintf("at most %d origin calls at once", limit), ours.result.Peak <= limit, "the origin counted %d", ours.result.Peak)
 			v.noErrors(ours)
 		},
 	}

@@ -67,13 +67,8 @@ func (s *NodeService) Open(opening Opening, _ *bool) error {
 	}
 	driver := driverOf(unused).(console.Driver)
 	// Connecting is no part of the measurement, and may be slow while the fleet starts.
-	for attempt := 1; ; attempt++ {
-		if err = driver.Client().Connect(s.ctx); err == nil {
-			break
-		}
-		if attempt == 3 {
-			return err
-		}
+	if err := insist(s.ctx, func() error { return driver.Client().Connect(s.ctx) }); err != nil {
+		return err
 	}
 	s.worker, err = newWorker(s.ctx, opening.Setup, driver, ask, &s.delay)
 	return err

@@ -41,7 +41,7 @@ type strategy interface {
 type client struct {
 	ask  asker
 	node int
-	// life ends with the node, and its writes in progress with it.
+	// life ends with the node, and its calls in progress with it.
 	life context.Context
 	die  context.CancelFunc
 }
@@ -58,8 +58,8 @@ func (c client) write(keys []string) error {
 
 var errOrigin = errors.New("the origin is failing")
 
-func (c client) load(ctx context.Context, key string) (Row, error) {
-	answer, err := c.ask(ctx, Query{Node: c.node, Key: key})
+func (c client) load(key string) (Row, error) {
+	answer, err := c.ask(c.life, Query{Node: c.node, Key: key})
 	switch {
 	case err != nil:
 		return Row{}, err

@@ -120,8 +120,13 @@ func (t *trial) open(setup Setup) {
 
 // begin starts the measurement. What came before was preparation.
 func (t *trial) begin() {
-	t.order(t.nodes, Order{Verb: report})
+	t.beginWarm()
 	t.delay.take()
+}
+
+// beginWarm is begin after a preparation whose delays bear on the result.
+func (t *trial) beginWarm() {
+	t.order(t.nodes, Order{Verb: report})
 	t.requests, t.began = nil, now()
 }
 

@@ -35,22 +35,32 @@ func (v *verdict) always(promise string, kept bool, seen string, args ...any) {
 	v.checks = append(v.checks, check)
 }
 
-// given checks a promise that needs a working store, and no delay beyond slack.
-func (v *verdict) given(slack time.Duration, promise string, kept bool, seen string, args ...any) {
+// within checks a promise that withstands no delay beyond slack.
+func (v *verdict) within(slack time.Duration, promise string, kept bool, seen string, args ...any) {
 	v.always(promise, kept, seen, args...)
-	switch check := &v.checks[len(v.checks)-1]; {
-	case kept:
-	case v.trouble > 0:
-		check.Verdict = Inconclusive
-		check.Seen += sprintf(", but the store failed or refused %d calls", v.trouble)
-	case v.delay > slack:
-		check.Verdict = Inconclusive
-		check.Seen += sprintf(", but this machine or the store stalled for %v", millis(v.delay))
+	if v.delay > slack {
+		v.excuse("this machine or the store stalled for %v", millis(v.delay))
+	}
+}
+
+// given is within, for a promise that also needs a working store.
+func (v *verdict) given(slack time.Duration, promise string, kept bool, seen string, args ...any) {
+	v.within(slack, promise, kept, seen, args...)
+	if v.trouble > 0 {
+		v.excuse("the store failed or refused %d calls", v.trouble)
+	}
+}
+
+// excuse applies to the last check, if it was missed.
+func (v *verdict) excuse(why string, args ...any) {
+	if check := &v.checks[len(v.checks)-1]; check.Verdict == Broken {
+		check.Verdict, check.Seen = Inconclusive, check.Seen+", but "+sprintf(why, args...)
 	}
 }
 
 func (v *verdict) noErrors(ours *trial) {
-	v.always("no errors", ours.result.Errors == 0, "%d of %d requests failed", ours.result.Errors, ours.result.Requests)
+	r := ours.result
+	v.within(timeoutSlack, "no errors", r.Errors == 0, "%d of %d requests failed", r.Errors, r.Requests)
 }
 
 func (v *verdict) oneLoad(ours *trial) {

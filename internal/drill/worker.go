@@ -98,9 +98,9 @@ func (w *worker) do(ctx context.Context, order Order) (tally Tally, err error) {
 		tally.Requests = w.serve(ctx, order)
 		err = context.Cause(ctx)
 	case invalidate:
-		err = w.strategy.invalidate(ctx, order.Tag, order.Keys)
+		err = insist(ctx, func() error { return w.strategy.invalidate(ctx, order.Tag, order.Keys) })
 	case drain:
-		err = w.strategy.drain(ctx)
+		err = insist(ctx, func() error { return w.strategy.drain(ctx) })
 	case cut:
 		w.link.Cut()
 	case restore:
@@ -117,6 +117,16 @@ func (w *worker) do(ctx context.Context, order Order) (tally Tally, err error) {
 	return tally, err
 }
 
+// insist repeats a step that a script cannot do without, since a busy machine may
+// let it time out.
+func insist(ctx context.Context, step func() error) error {
+	for attempt := 1; ; attempt++ {
+		if err := step(); err == nil || attempt == 4 || sleep(ctx, time.Second) != nil {
+			return err
+		}
+	}
+}
+
 // serve begins each request when it is due, whether or not the earlier ones have
 // ended, as real traffic does.
 func (w *worker) serve(ctx context.Context, order Order) []Request {
@@ -131,6 +141,9 @@ func (w *worker) serve(ctx context.Context, order Order) []Request {
 			break
 		}
 		callers.Go(func() {
+			// Real callers do not contend for one context. These end when the origin's calls do.
+			ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+			defer cancel()
 			if order.Over == 0 {
 				<-gun
 			}
