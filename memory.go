@@ -4,6 +4,7 @@ import (
 	"math"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -15,7 +16,8 @@ import (
 // so that a hit reads the clock once. It is changed under the key's shard lock,
 // except for removals by pattern.
 type memory[V any] struct {
-	items *otter.Cache[string, *item[V]]
+	items   *otter.Cache[string, *item[V]]
+	filling *atomic.Int32
 }
 
 // slotBytes is what otter needs for one entry.
@@ -23,8 +25,18 @@ const slotBytes = 96
 
 func newMemory[V any](bytes int64) memory[V] {
 	overhead := slotBytes + int(reflect.TypeFor[item[V]]().Size())
-	return memory[V]{otter.Must(&otter.Options[string, *item[V]]{
+	filling := new(atomic.Int32)
+	return memory[V]{filling: filling, items: otter.Must(&otter.Options[string, *item[V]]{
 		MaximumWeight: uint64(max(bytes, 1)),
+		// A fill does otter's upkeep itself, which costs it less than waking a thread.
+		// Hits are too short for that.
+		Executor: func(upkeep func()) {
+			if filling.Load() > 0 {
+				upkeep()
+			} else {
+				go upkeep()
+			}
+		},
 		Weigher: func(key string, it *item[V]) uint32 {
 			weight := overhead + len(key) + int(it.size)
 			for _, tag := range it.tags {
@@ -48,7 +60,11 @@ func (m memory[V]) peek(key string) *item[V] {
 }
 
 // set copies the key, which may be a small part of a large string.
-func (m memory[V]) set(key string, it *item[V]) { m.items.Set(strings.Clone(key), it) }
+func (m memory[V]) set(key string, it *item[V]) {
+	m.filling.Add(1)
+	defer m.filling.Add(-1)
+	m.items.Set(strings.Clone(key), it)
+}
 
 func (m memory[V]) remove(key string) { m.items.Invalidate(key) }
 
