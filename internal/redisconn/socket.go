@@ -3,6 +3,7 @@ package redisconn
 import (
 	"context"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,8 @@ import (
 const (
 	// progressBytes of a long reply count as an answer.
 	progressBytes = 32 << 10
+	// smallWrite is the size below which a write costs mostly its system call.
+	smallWrite = 4 << 10
 	// backlogTimeouts bounds the time that the calls in progress may need together.
 	backlogTimeouts = 8
 )
@@ -51,6 +54,10 @@ func (s *socket) Write(p []byte) (int, error) {
 	n, err := s.Conn.Write(p)
 	if err != nil {
 		s.fail(err)
+	} else if len(p) < smallWrite && s.calls.Load() > 1 {
+		// Each command would wake the writer, which Go runs next, for a system call of
+		// its own. Callers who are ready to run now get to share the next one.
+		runtime.Gosched()
 	}
 	return n, err
 }
