@@ -28,6 +28,7 @@ type loaded[V any] struct {
 // callOrigin runs the user's code for a load, and sends on done whatever that
 // code does, even panic or end its goroutine. previous is of the first key.
 func (c *Cache[V]) callOrigin(ctx context.Context, from origin[V], keys []string, previous *item[V], done chan<- []loaded[V]) {
+	growStack()
 	var results []loaded[V]
 	defer func() {
 		if p := recover(); p != nil {

@@ -2,6 +2,7 @@ package corral
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"time"
 
@@ -44,7 +45,17 @@ func (r run[V]) start(ctx context.Context) {
 	}
 }
 
+// growStack takes the stack that a call of the store or a codec needs, while it is
+// still empty. Go would otherwise copy it halfway down, which was a fifth of a miss.
+//
+//go:noinline
+func growStack() {
+	var frame [5 << 10]byte
+	runtime.KeepAlive(&frame)
+}
+
 func (r *run[V]) fly() {
+	growStack()
 	for _, f := range r.flights {
 		f.shard.Lock()
 		f.nudge = r.nudge
