@@ -27,7 +27,8 @@ type Cache[V any] struct {
 	seed       maphash.Seed
 	shards     [shards]shard[V]
 	counts     counts
-	extensionPoint[V]
+
+	extensionPoint[V] //nolint:unused // through extend.Of
 
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
@@ -35,7 +36,7 @@ type Cache[V any] struct {
 	workers sync.WaitGroup
 }
 
-type extensionPoint[V any] = extend.Point[V]
+type extensionPoint[V any] = extend.Point[V] //nolint:unused // it keeps the field unexported
 
 // New returns a cache, which must be closed. It does no I/O.
 func New[V any](options Options[V]) (*Cache[V], error) {

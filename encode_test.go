@@ -66,11 +66,11 @@ func TestKeysAndStringsAreAnyBytes(t *testing.T) {
 			b.want(s, constant("new"), "new")
 		}
 		long := strings.Repeat("k", 4097)
-		mentions(t, a.wantError(long, constant("v")), "MaxKeyBytes")
+		mentions(t, a.wantError(long, constant("v")).err, "MaxKeyBytes")
 		mentions(t, a.Set(t.Context(), long, "v"), "MaxKeyBytes")
 		mentions(t, b.Delete(t.Context(), long, ""), "MaxKeyBytes")
 		b.want("", constant("newer"), "newer")
-		mentions(t, a.wantError("k", nil), "loader is nil")
+		mentions(t, a.wantError("k", nil).err, "loader is nil")
 	})
 }
 

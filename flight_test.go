@@ -115,14 +115,14 @@ func TestPanicInARefreshFreesTheLease(t *testing.T) {
 func TestPanicInAPolicyIsAFailedLoad(t *testing.T) {
 	both(t, func(t *testing.T, f *fleet) {
 		a := f.node(options{Policy: func(string, string) corral.Policy { panic("boom") }})
-		mentions(t, a.wantError("k", constant("v"), corral.ErrLoadFailed), "boom")
+		mentions(t, a.wantError("k", constant("v"), corral.ErrLoadFailed).err, "boom")
 	})
 }
 
 func TestTimeoutIsNotRememberedAsAbsence(t *testing.T) {
 	both(t, func(t *testing.T, f *fleet) {
 		a := f.node(options{LoadTimeout: sec})
-		if err := a.wantError("k", slow("v", time.Hour), corral.ErrLoadFailed, context.DeadlineExceeded); errors.Is(err, corral.ErrNotFound) {
+		if err := a.wantError("k", slow("v", time.Hour), corral.ErrLoadFailed, context.DeadlineExceeded).err; errors.Is(err, corral.ErrNotFound) {
 			t.Fatal(err)
 		}
 		pass(101 * ms)

@@ -127,11 +127,11 @@ func (p *peer) want(key string, load corral.Loader[string], want string) {
 }
 
 // wantError reads the key and checks the error.
-func (p *peer) wantError(key string, load corral.Loader[string], want ...error) error {
+func (p *peer) wantError(key string, load corral.Loader[string], want ...error) (got struct{ err error }) {
 	p.t.Helper()
-	_, err := p.Get(p.t.Context(), key, load)
-	is(p.t, err, want...)
-	return err
+	_, got.err = p.Get(p.t.Context(), key, load)
+	is(p.t, got.err, want...)
+	return got
 }
 
 // start begins a read, and returns once it has ended or is waiting.

@@ -54,7 +54,7 @@ func (c *Cache[V]) observe(ctx context.Context, kind OperationKind, call string,
 
 // tell adds one observer to an operation. A fault of its own must not leave a key stuck.
 func (c *Cache[V]) tell(ctx context.Context, observer Observer, op Operation, endEarlier func(error)) (observed context.Context, end func(error)) {
-	observed, end = ctx, endEarlier
+	observed, end = ctx, endEarlier //nolint:wastedassign // returned after a panic
 	defer c.surviveObserver()
 	inner, endThis := observer.Begin(ctx, op)
 	if inner != nil {

@@ -203,7 +203,7 @@ func resolve[N int | int64 | float64 | time.Duration](field string, value *N, by
 		*value = byDefault
 	case *value == Off:
 		*value = off
-	case !(*value > 0 && *value <= most): // NaN too
+	case *value < 0 || *value > most || math.IsNaN(float64(*value)):
 		return fmt.Errorf("corral: Options.%s is %v; use zero for the default, corral.Off, or a positive value up to %v", field, *value, most)
 	}
 	return nil

@@ -45,9 +45,10 @@ func (f *Filter) Rebuild(ctx context.Context) error {
 				f.drop(id)
 			}
 		}
-		if err == nil {
+		switch err {
+		case nil:
 			return nil
-		} else if err == errTaken {
+		case errTaken:
 			err = sleep(ctx, pollEvery)
 		}
 		if err != nil {

@@ -28,7 +28,7 @@ type (
 		base
 		*Other
 		Name   []string `json:"name"`
-		hidden int
+		hidden int      //nolint:unused // neither library may touch it
 	}
 	tree struct {
 		Label    string

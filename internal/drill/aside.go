@@ -45,7 +45,7 @@ func (a *aside) get(ctx context.Context, key string) (Row, bool, error) {
 func (a *aside) fetch(ctx context.Context, key string) (row Row, err error) {
 	var reply [1]store.Reply
 	a.store.Read(ctx, cacheName, []string{key}, reply[:])
-	a.note(reply[0].Err)
+	_ = a.note(reply[0].Err) // a failed read is a miss
 	if _, body, ok := entry.Split(reply[0].Raw); ok && json.Unmarshal(body, &row) == nil {
 		return row, nil
 	}

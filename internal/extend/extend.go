@@ -14,7 +14,7 @@ import (
 // Point is embedded in a cache.
 type Point[V any] struct{ parts Parts[V] }
 
-func (p *Point[V]) extension() *Parts[V] { return &p.parts }
+func (p *Point[V]) extension() *Parts[V] { return &p.parts } //nolint:unused // Of calls it
 
 // Of returns the parts of a *corral.Cache[V].
 func Of[V any](cache interface{ extension() *Parts[V] }) *Parts[V] { return cache.extension() }
