@@ -62,7 +62,10 @@ func newSite(t *testing.T, nodes int, o httpcache.Options, origin http.HandlerFu
 func inFakeTime(t *testing.T, test func(t *testing.T, nodes int)) {
 	for _, nodes := range []int{1, 3} {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { test(t, nodes) })
+			synctest.Test(t, func(t *testing.T) {
+				t.Cleanup(func() { time.Sleep(delay) }) // a slow handler may be in a refresh, and ignores Close
+				test(t, nodes)
+			})
 		})
 	}
 }
