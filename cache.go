@@ -27,8 +27,8 @@ type Cache[V any] struct {
 	seed       maphash.Seed
 	shards     [shards]shard[V]
 	counts     counts
-
-	extensionPoint[V] //nolint:unused // through extend.Of
+	parts      extend.Parts[V]
+	extensionPoint
 
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
@@ -36,13 +36,10 @@ type Cache[V any] struct {
 	workers sync.WaitGroup
 }
 
-type extensionPoint[V any] = extend.Point[V] //nolint:unused // it keeps the field unexported
+type extensionPoint = extend.Point
 
 // New returns a cache, which must be closed. It does no I/O.
 func New[V any](options Options[V]) (*Cache[V], error) {
-	if v := reflect.ValueOf(options.Store); v.Kind() == reflect.Pointer && v.IsNil() {
-		return nil, fmt.Errorf("corral: Options.Store is a nil %v; open it first, or leave the field out", v.Type())
-	}
 	o, err := options.resolved()
 	if err != nil {
 		return nil, err
@@ -67,10 +64,12 @@ func New[V any](options Options[V]) (*Cache[V], error) {
 	if o.RefreshAhead.Load != nil {
 		c.ahead = &ahead[V]{cache: c, keys: map[string]*tracked{}}
 	}
-	parts := extend.Of[V](c)
-	parts.Name, parts.Node, parts.Codec, parts.MaxValueBytes = o.Name, c.node, c.codec, o.MaxValueBytes
-	parts.CheckKey, parts.AddToFilter = c.checkKey, c.addToFilter
-	parts.Logger, parts.Clone = o.Logger, func(value V) V { return c.clone(&item[V]{value: value}) }
+	c.parts = extend.Parts[V]{
+		Name: o.Name, Node: c.node, Codec: c.codec, MaxValueBytes: o.MaxValueBytes, Logger: o.Logger,
+		Clone:    func(value V) V { return c.clone(&item[V]{value: value}) },
+		CheckKey: c.checkKey, AddToFilter: c.addToFilter,
+	}
+	c.extensionPoint = extend.PointTo(&c.parts)
 
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.member = &node.Member{

@@ -2,8 +2,6 @@ package corral
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"math"
 	"slices"
@@ -11,6 +9,7 @@ import (
 
 	"github.com/corralcache/corral/internal/entry"
 	"github.com/corralcache/corral/internal/node"
+	"github.com/corralcache/corral/internal/option"
 )
 
 // Off turns off a number or a duration whose zero value means "the default".
@@ -133,78 +132,60 @@ const (
 // resolved returns the options with every default and every Off replaced by the
 // value that it stands for.
 func (o Options[V]) resolved() (Options[V], error) {
-	var errs []error
-	refuse := func(field, format string, args ...any) {
-		errs = append(errs, fmt.Errorf("corral: Options.%s %s", field, fmt.Sprintf(format, args...)))
-	}
+	check := &option.Check{Package: "corral"}
 	if err := node.CheckName(o.Name); err != nil {
-		refuse("Name", "%v", err)
+		check.Refuse("Name", "%v", err)
 	}
 	if o.TTL <= 0 || o.TTL > forever {
-		refuse("TTL", "is %v; set a lifetime above zero and up to 20 years, such as 5*time.Minute", o.TTL)
+		check.Refuse("TTL", "is %v; set a lifetime above zero and up to 20 years, such as 5*time.Minute", o.TTL)
 	}
 	if len(o.Version) > 128 {
-		refuse("Version", "has %d bytes; use at most 128", len(o.Version))
+		check.Refuse("Version", "has %d bytes; use at most 128", len(o.Version))
 	}
-	errs = append(errs,
-		resolve("Jitter", &o.Jitter, 0.1, 0, 1),
-		resolve("Beta", &o.Beta, 1, 0, 1000),
-		resolve("StaleWhileRevalidate", &o.StaleWhileRevalidate, 0, 0, forever),
-		resolve("StaleIfError", &o.StaleIfError, 0, 0, forever),
-		resolve("SoftTimeout", &o.SoftTimeout, 0, 0, forever),
-		resolve("NotFoundTTL", &o.NotFoundTTL, min(o.TTL, time.Minute), 0, forever),
-		resolve("RefreshAhead.Recent", &o.RefreshAhead.Recent, 0, 0, forever),
-		resolve("RefreshAhead.MaxKeys", &o.RefreshAhead.MaxKeys, 10_000, 0, unlimited),
-		resolve("LocalTTL", &o.LocalTTL, 30*time.Second, 0, forever),
-		resolve("LocalBytes", &o.LocalBytes, 64<<20, 0, math.MaxInt64),
-		resolve("LoadTimeout", &o.LoadTimeout, 30*time.Second, forever, forever),
-		resolve("MaxLoads", &o.MaxLoads, 128, unlimited, unlimited),
-		resolve("MaxQueue", &o.MaxQueue, 10_000, 0, unlimited),
-		resolve("FleetLoads", &o.FleetLoads, 0, 0, unlimited),
-		resolve("MaxWait", &o.MaxWait, 0, 0, forever),
-		resolve("BatchSize", &o.BatchSize, 100, 10_000, 10_000),
-		resolve("MaxKeyBytes", &o.MaxKeyBytes, 4<<10, 1<<20, 1<<20),
-		resolve("MaxValueBytes", &o.MaxValueBytes, 64<<20, 500<<20, 500<<20),
-	)
+	check.Store(o.Store)
+	option.Resolve(check, "Jitter", &o.Jitter, 0.1, 0, 1)
+	option.Resolve(check, "Beta", &o.Beta, 1, 0, 1000)
+	option.Resolve(check, "StaleWhileRevalidate", &o.StaleWhileRevalidate, 0, 0, forever)
+	option.Resolve(check, "StaleIfError", &o.StaleIfError, 0, 0, forever)
+	option.Resolve(check, "SoftTimeout", &o.SoftTimeout, 0, 0, forever)
+	option.Resolve(check, "NotFoundTTL", &o.NotFoundTTL, min(o.TTL, time.Minute), 0, forever)
+	option.Resolve(check, "RefreshAhead.Recent", &o.RefreshAhead.Recent, 0, 0, forever)
+	option.Resolve(check, "RefreshAhead.MaxKeys", &o.RefreshAhead.MaxKeys, 10_000, 0, unlimited)
+	option.Resolve(check, "LocalTTL", &o.LocalTTL, 30*time.Second, 0, forever)
+	option.Resolve(check, "LocalBytes", &o.LocalBytes, 64<<20, 0, math.MaxInt64)
+	option.Resolve(check, "LoadTimeout", &o.LoadTimeout, 30*time.Second, forever, forever)
+	option.Resolve(check, "MaxLoads", &o.MaxLoads, 128, unlimited, unlimited)
+	option.Resolve(check, "MaxQueue", &o.MaxQueue, 10_000, 0, unlimited)
+	option.Resolve(check, "FleetLoads", &o.FleetLoads, 0, 0, unlimited)
+	option.Resolve(check, "MaxWait", &o.MaxWait, 0, 0, forever)
+	option.Resolve(check, "BatchSize", &o.BatchSize, 100, 10_000, 10_000)
+	option.Resolve(check, "MaxKeyBytes", &o.MaxKeyBytes, 4<<10, 1<<20, 1<<20)
+	option.Resolve(check, "MaxValueBytes", &o.MaxValueBytes, 64<<20, 500<<20, 500<<20)
 	if o.Compression != Zstd && o.Compression != Gzip && o.Compression != Off {
-		refuse("Compression", "is %d; use corral.Zstd, corral.Gzip or corral.Off", o.Compression)
+		check.Refuse("Compression", "is %d; use corral.Zstd, corral.Gzip or corral.Off", o.Compression)
 	}
 	if o.LoadAfterMaxWait && o.MaxWait == 0 {
-		refuse("LoadAfterMaxWait", "needs a MaxWait; set one")
+		check.Refuse("LoadAfterMaxWait", "needs a MaxWait; set one")
 	}
 	if o.RefreshAhead.Recent > 0 && o.RefreshAhead.Load == nil {
-		refuse("RefreshAhead.Load", "is nil; give the loader that refreshes recent keys")
+		check.Refuse("RefreshAhead.Load", "is nil; give the loader that refreshes recent keys")
 	}
 	if o.Observers = slices.Clone(o.Observers); slices.Contains(o.Observers, nil) {
-		refuse("Observers", "holds a nil; leave it out")
+		check.Refuse("Observers", "holds a nil; leave it out")
 	}
 	switch {
 	case o.Store == nil && o.LocalBytes == 0:
-		refuse("LocalBytes", "is Off, and without a Store nothing could be kept; give a size or a Store")
+		check.Refuse("LocalBytes", "is Off, and without a Store nothing could be kept; give a size or a Store")
 	case o.Store == nil:
 		o.LocalTTL = 2 * forever
 		if o.FleetLoads > 0 {
 			o.MaxLoads, o.FleetLoads = min(o.MaxLoads, o.FleetLoads), 0
 		}
-	case node.Of(o.Store) == nil:
-		refuse("Store", "is not open; use the one that redisstore.Open or memstore.New returns")
 	case o.LocalBytes == 0:
 		o.LocalTTL = 0
 	}
 	if o.Logger == nil {
 		o.Logger = slog.Default()
 	}
-	return o, errors.Join(errs...)
-}
-
-func resolve[N int | int64 | float64 | time.Duration](field string, value *N, byDefault, off, most N) error {
-	switch {
-	case *value == 0:
-		*value = byDefault
-	case *value == Off:
-		*value = off
-	case *value < 0 || *value > most || math.IsNaN(float64(*value)):
-		return fmt.Errorf("corral: Options.%s is %v; use zero for the default, corral.Off, or a positive value up to %v", field, *value, most)
-	}
-	return nil
+	return o, check.Err()
 }

@@ -67,7 +67,7 @@ func (c *Cache[V]) callOrigin(ctx context.Context, from origin[V], keys []string
 
 	began := c.node.Now()
 	var answers []extend.Answer[V]
-	if overlay := extend.Of[V](c).Overlay.Load(); overlay != nil {
+	if overlay := c.parts.Overlay.Load(); overlay != nil {
 		answers = overlay.Load(ctx, keys, ask)
 	} else {
 		answers = ask(ctx, keys)

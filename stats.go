@@ -5,8 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 	"unsafe"
-
-	"github.com/corralcache/corral/internal/extend"
 )
 
 // Stats is what one cache on one node has done since New, and its present state.
@@ -82,7 +80,7 @@ func (c *Cache[V]) Stats() Stats {
 		BusDown:                !c.node.Confirmed(c.node.Epoch(), c.node.Now()),
 		PendingReplays:         c.node.PendingReplays(),
 	}
-	if overlay := extend.Of[V](c).Overlay.Load(); overlay != nil {
+	if overlay := c.parts.Overlay.Load(); overlay != nil {
 		s.Backlog = overlay.Backlog()
 	}
 	return s

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/corralcache/corral/internal/bitmap"
+	"github.com/corralcache/corral/internal/pause"
 	"github.com/corralcache/corral/internal/store"
 )
 
@@ -206,7 +207,7 @@ func (f *Filter) keepPromising() {
 				f.options.Logger.Info("bloom: no node is silent any more")
 			}
 		}
-		if sleep(f.ctx, renewEvery) != nil {
+		if pause.For(f.ctx, renewEvery) != nil {
 			return
 		}
 	}

@@ -121,11 +121,3 @@ func hash(keys []string) []bitmap.Hash {
 	}
 	return hashes
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return context.Cause(ctx)
-}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/corralcache/corral/internal/bitmap"
+	"github.com/corralcache/corral/internal/pause"
 	"github.com/corralcache/corral/internal/store"
 )
 
@@ -49,7 +50,7 @@ func (f *Filter) Rebuild(ctx context.Context) error {
 		case nil:
 			return nil
 		case errTaken:
-			err = sleep(ctx, pollEvery)
+			err = pause.For(ctx, pollEvery)
 		}
 		if err != nil {
 			return fmt.Errorf("bloom: the filter %q was not rebuilt: %w", f.options.Name, err)
@@ -60,7 +61,7 @@ func (f *Filter) Rebuild(ctx context.Context) error {
 
 // keepBuilt builds the filter whenever it has to be, unless another node does.
 func (f *Filter) keepBuilt() {
-	pause, lastBuild := minPause, time.Time{}
+	delay, lastBuild := minPause, time.Time{}
 	var sawSilence time.Time
 	for {
 		var state store.FilterState
@@ -92,11 +93,11 @@ func (f *Filter) keepBuilt() {
 		default:
 			f.options.Logger.Info("bloom: the filter was built", "reason", reason)
 		}
-		if pause = min(2*pause, maxPause); time.Since(lastBuild) > 2*maxPause || err == nil && reason == isOld {
-			pause = minPause
+		if delay = min(2*delay, maxPause); time.Since(lastBuild) > 2*maxPause || err == nil && reason == isOld {
+			delay = minPause
 		}
 		lastBuild = time.Now()
-		_ = sleep(f.ctx, pause)
+		_ = pause.For(f.ctx, delay)
 	}
 }
 
@@ -138,7 +139,7 @@ func (f *Filter) build(ctx context.Context, id, replaces uint64) error {
 	defer release()
 	defer context.AfterFunc(ctx, release)() // even if Keys never returns
 
-	if err := sleep(ctx, f.options.Lag-max(state.Now.Sub(state.LastAdd), 0)); err != nil {
+	if err := pause.For(ctx, f.options.Lag-max(state.Now.Sub(state.LastAdd), 0)); err != nil {
 		return err
 	}
 	// After a loss each node voids the filter as it comes back, and this draft with it.
@@ -199,7 +200,7 @@ func (f *Filter) fill(ctx context.Context, piece store.Piece) error {
 		if err == nil || time.Since(began) >= store.DraftLease {
 			return err
 		}
-		if err := sleep(ctx, renewEvery); err != nil {
+		if err := pause.For(ctx, renewEvery); err != nil {
 			return err
 		}
 	}

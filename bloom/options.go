@@ -3,16 +3,15 @@ package bloom
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"iter"
 	"log/slog"
-	"reflect"
 	"time"
 
 	"github.com/corralcache/corral"
 	"github.com/corralcache/corral/internal/bitmap"
+	"github.com/corralcache/corral/internal/entry"
 	"github.com/corralcache/corral/internal/node"
+	"github.com/corralcache/corral/internal/option"
 )
 
 // Options configure a filter. A zero field is the safe default.
@@ -52,40 +51,29 @@ type Options struct {
 
 // resolved returns the options with their defaults, and the bitmap that they ask for.
 func (o Options) resolved() (Options, bitmap.Shape, error) {
-	var errs []error
-	refuse := func(field, format string, args ...any) {
-		errs = append(errs, fmt.Errorf("bloom: Options.%s %s", field, fmt.Sprintf(format, args...)))
-	}
-	resolve := func(field string, d *time.Duration, byDefault time.Duration) {
-		if *d < 0 && *d != corral.Off {
-			refuse(field, "is %v; use zero for the default, corral.Off, or a positive duration", *d)
-		}
-		*d = max(cmp.Or(*d, byDefault), 0)
-	}
+	check := &option.Check{Package: "bloom"}
 	if node.CheckName(o.Name) != nil {
-		refuse("Name", `is %.140q; use 1 to 128 letters, digits, "_", "-" and "."`, o.Name)
+		check.Refuse("Name", `is %.140q; use 1 to 128 letters, digits, "_", "-" and "."`, o.Name)
 	}
 	o.FalsePositiveRate = cmp.Or(o.FalsePositiveRate, 0.01)
 	shape, fits := bitmap.Fit(o.Capacity, o.FalsePositiveRate)
 	switch rate := o.FalsePositiveRate; {
 	case !(rate >= 1e-9 && rate <= 0.5): // NaN too
-		refuse("FalsePositiveRate", "is %v; use a fraction from 1e-9 to 0.5, such as 0.01 for 1 %%", rate)
+		check.Refuse("FalsePositiveRate", "is %v; use a fraction from 1e-9 to 0.5, such as 0.01 for 1 %%", rate)
 	case o.Capacity <= 0:
-		refuse("Capacity", "is %d; give the number of keys that you expect, with room to grow", o.Capacity)
+		check.Refuse("Capacity", "is %d; give the number of keys that you expect, with room to grow", o.Capacity)
 	case !fits:
-		refuse("Capacity", "is %d, which takes over 256 MiB; raise FalsePositiveRate, or split the keys among filters", o.Capacity)
+		check.Refuse("Capacity", "is %d, which takes over 256 MiB; raise FalsePositiveRate, or split the keys among filters", o.Capacity)
 	}
-	resolve("Lag", &o.Lag, 2*time.Second)
-	resolve("RebuildEvery", &o.RebuildEvery, 0)
-	resolve("MaxSilence", &o.MaxSilence, time.Minute)
+	option.Resolve(check, "Lag", &o.Lag, 2*time.Second, 0, entry.MaxDuration)
+	option.Resolve(check, "RebuildEvery", &o.RebuildEvery, 0, 0, entry.MaxDuration)
+	option.Resolve(check, "MaxSilence", &o.MaxSilence, time.Minute, 0, entry.MaxDuration)
 	if o.Keys == nil && o.Store == nil {
-		refuse("Keys", "is nil, and without a Store no other node can build the filter; give the function that lists the keys")
+		check.Refuse("Keys", "is nil, and without a Store no other node can build the filter; give the function that lists the keys")
 	} else if o.Keys == nil && o.RebuildEvery > 0 {
-		refuse("Keys", "is nil, and RebuildEvery needs it; give the function that lists the keys")
+		check.Refuse("Keys", "is nil, and RebuildEvery needs it; give the function that lists the keys")
 	}
-	if v := reflect.ValueOf(o.Store); o.Store != nil && (v.Kind() == reflect.Pointer && v.IsNil() || node.Of(o.Store) == nil) {
-		refuse("Store", "is not open; use the one that redisstore.Open or memstore.New returns, or leave the field out")
-	}
+	check.Store(o.Store)
 	o.Logger = cmp.Or(o.Logger, slog.Default()).With("filter", o.Name)
-	return o, shape, errors.Join(errs...)
+	return o, shape, check.Err()
 }

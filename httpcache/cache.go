@@ -9,13 +9,13 @@ package httpcache
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"time"
 
 	"github.com/corralcache/corral"
+	"github.com/corralcache/corral/internal/entry"
+	"github.com/corralcache/corral/internal/option"
 )
 
 // Options configure a Cache. The zero value is a cache in this process that does
@@ -80,24 +80,17 @@ type Cache struct {
 }
 
 // New returns a cache, which must be closed. It does no I/O.
-func New(o Options) (*Cache, error) {
-	var errs []error
-	check := func(field string, d time.Duration) {
-		if d < 0 && d != corral.Off {
-			errs = append(errs, fmt.Errorf("httpcache: Options.%s is %v; use a positive duration, such as 10s", field, d))
-		}
-	}
-	check("DefaultTTL", o.DefaultTTL)
-	check("StaleWhileRevalidate", o.StaleWhileRevalidate)
-	check("StaleIfError", o.StaleIfError)
-	if o.MaxBodyBytes < 0 || o.MaxBodyBytes > mostBodyBytes {
-		errs = append(errs, fmt.Errorf("httpcache: Options.MaxBodyBytes is %d; use a positive size up to %d", o.MaxBodyBytes, mostBodyBytes))
-	}
-	if err := errors.Join(errs...); err != nil {
+func New(options Options) (*Cache, error) {
+	o := options
+	check := &option.Check{Package: "httpcache"}
+	option.Resolve(check, "DefaultTTL", &o.DefaultTTL, 0, corral.Off, entry.MaxDuration)
+	option.Resolve(check, "StaleWhileRevalidate", &o.StaleWhileRevalidate, 0, 0, entry.MaxDuration)
+	option.Resolve(check, "StaleIfError", &o.StaleIfError, 0, 0, entry.MaxDuration)
+	option.Resolve(check, "MaxBodyBytes", &o.MaxBodyBytes, defaultBodyBytes, mostBodyBytes, mostBodyBytes)
+	if err := check.Err(); err != nil {
 		return nil, err
 	}
 	o.Name = cmp.Or(o.Name, "http")
-	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, defaultBodyBytes)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 
 	responses, err := corral.New(corral.Options[*response]{

@@ -1,10 +1,10 @@
 package httpcache
 
 import (
-	"encoding/binary"
 	"errors"
 	"math"
-	"time"
+
+	"github.com/corralcache/corral/internal/wire"
 )
 
 // format is the stored form of a response, which docs/http.md lays out. Another
@@ -21,72 +21,34 @@ func (format) Marshal(res *response) ([]byte, error) {
 	if res.reusable {
 		reusable = 1
 	}
-	for _, n := range [...]int64{int64(res.status), int64(reusable), res.age.Milliseconds(), res.lifetime.Milliseconds()} {
-		data = binary.AppendUvarint(data, uint64(n))
-	}
-	if data = appendStrings(data, res.vary); len(res.vary) > 0 {
+	data = wire.AppendCount(wire.AppendCount(data, res.status), reusable)
+	data = wire.AppendDuration(wire.AppendDuration(data, res.age), res.lifetime)
+	if data = wire.AppendStrings(data, res.vary); len(res.vary) > 0 {
 		data = append(data, res.variant[:]...)
 	}
-	data = appendCount(data, len(res.fields))
+	data = wire.AppendCount(data, len(res.fields))
 	for _, f := range res.fields {
-		data = appendStrings(appendString(data, f.name), f.values)
+		data = wire.AppendStrings(wire.AppendString(data, f.name), f.values)
 	}
-	return append(appendCount(data, len(res.body)), res.body...), nil
+	return append(wire.AppendCount(data, len(res.body)), res.body...), nil
 }
 
 func (format) Unmarshal(data []byte) (*response, error) {
 	if len(data) == 0 || data[0] != formatVersion {
 		return nil, errFormat
 	}
-	d := decoder{rest: data[1:]}
-	res := &response{status: int(d.number(999)), reusable: d.number(1) == 1, age: d.duration(), lifetime: d.duration(), vary: d.strings()}
-	if len(res.vary) > 0 {
-		copy(res.variant[:], d.take(len(res.variant)))
+	r, all := wire.Reader{Rest: data[1:]}, len(data)
+	res := &response{status: int(r.Number(999)), reusable: r.Number(1) == 1}
+	res.age, res.lifetime = r.Duration(math.MaxInt64), r.Duration(math.MaxInt64)
+	if res.vary = r.Strings(all, all); len(res.vary) > 0 {
+		copy(res.variant[:], r.Take(len(res.variant)))
 	}
-	for n := d.count(); n > 0 && !d.failed; n-- {
-		res.fields = append(res.fields, field{name: string(d.take(d.count())), values: d.strings()})
+	for n := r.Count(all); n > 0 && !r.Failed; n-- {
+		res.fields = append(res.fields, field{name: r.String(all), values: r.Strings(all, all)})
 	}
-	res.body = d.take(d.count())
-	if signpost := res.status == 0 && len(res.vary) > 0; d.failed || len(d.rest) > 0 || res.status < 200 && !signpost {
+	res.body = r.Take(r.Count(all))
+	if signpost := res.status == 0 && len(res.vary) > 0; r.Failed || len(r.Rest) > 0 || res.status < 200 && !signpost {
 		return nil, errFormat
 	}
 	return res, nil
-}
-
-// A decoder yields zeros once it has failed.
-type decoder struct {
-	rest   []byte
-	failed bool
-}
-
-func (d *decoder) number(most uint64) uint64 {
-	n, size := binary.Uvarint(d.rest)
-	if size <= 0 || n > most {
-		*d = decoder{failed: true}
-		return 0
-	}
-	d.rest = d.rest[size:]
-	return n
-}
-
-func (d *decoder) count() int { return int(d.number(uint64(len(d.rest)))) }
-
-func (d *decoder) duration() time.Duration {
-	return time.Duration(d.number(math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond
-}
-
-func (d *decoder) take(n int) (taken []byte) {
-	if n > len(d.rest) {
-		*d = decoder{failed: true}
-		return nil
-	}
-	taken, d.rest = d.rest[:n:n], d.rest[n:]
-	return taken
-}
-
-func (d *decoder) strings() (list []string) {
-	for n := d.count(); n > 0 && !d.failed; n-- {
-		list = append(list, string(d.take(d.count())))
-	}
-	return list
 }

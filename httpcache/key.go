@@ -3,13 +3,13 @@ package httpcache
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/binary"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/corralcache/corral/internal/httpfield"
+	"github.com/corralcache/corral/internal/wire"
 )
 
 // An audience is the requests that may share responses. Each has its own keys, so
@@ -47,12 +47,12 @@ func (c *Cache) key(r *http.Request) (string, audience) {
 	rest := buffer[:0]
 	slices.Sort(shaping)
 	for _, name := range shaping {
-		rest = appendCount(appendString(append(rest, 'f'), name), len(r.Header[name]))
+		rest = wire.AppendCount(wire.AppendString(append(rest, 'f'), name), len(r.Header[name]))
 		for _, line := range r.Header[name] {
 			if name == "Forwarded" {
 				line = httpfield.WithoutAddresses(line)
 			}
-			rest = appendString(rest, line)
+			rest = wire.AppendString(rest, line)
 		}
 	}
 	if r.TLS != nil {
@@ -62,14 +62,14 @@ func (c *Cache) key(r *http.Request) (string, audience) {
 	}
 	host := canonicalHost(r.Host)
 	if host != r.Host {
-		rest = appendString(append(rest, 'h'), r.Host)
+		rest = wire.AppendString(append(rest, 'h'), r.Host)
 	}
 	var target string
 	if c.options.Key != nil {
 		target = c.options.Key(r)
 	} else if target = r.RequestURI; !spells(target, r.URL) {
 		target = targetOf(r)
-		rest = appendString(appendString(append(rest, 'u'), r.RequestURI), r.URL.RequestURI())
+		rest = wire.AppendString(wire.AppendString(append(rest, 'u'), r.RequestURI), r.URL.RequestURI())
 	}
 
 	key := target + " " + host + " " + audienceNames[who]
@@ -93,7 +93,7 @@ func variantOf(vary []string, header http.Header) digest {
 	var buffer [256]byte
 	data := buffer[:0]
 	for _, name := range vary {
-		data = appendStrings(appendString(data, name), header[name])
+		data = wire.AppendStrings(wire.AppendString(data, name), header[name])
 	}
 	return sha256.Sum256(data)
 }
@@ -157,16 +157,4 @@ func roleOf(name string) role {
 		}
 	}
 	return plain
-}
-
-func appendCount(data []byte, n int) []byte { return binary.AppendUvarint(data, uint64(n)) }
-
-func appendString(data []byte, s string) []byte { return append(appendCount(data, len(s)), s...) }
-
-func appendStrings(data []byte, list []string) []byte {
-	data = appendCount(data, len(list))
-	for _, s := range list {
-		data = appendString(data, s)
-	}
-	return data
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/corralcache/corral/internal/pause"
 )
 
 const (
@@ -51,7 +53,7 @@ func (c *Consumer) steps(b batch) []step {
 // a crash would lose: only a step that returns nil allows a commit.
 func (c *Consumer) persist(ctx context.Context, next step, patience time.Duration) bool {
 	began := time.Now()
-	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
+	for delay := firstPause; ctx.Err() == nil; delay = min(2*delay, longestPause) {
 		err := next(ctx)
 		if err == nil {
 			if c.stalled.Swap(false) {
@@ -65,14 +67,7 @@ func (c *Consumer) persist(ctx context.Context, next step, patience time.Duratio
 		if time.Since(began) >= patience {
 			break
 		}
-		sleep(ctx, pause)
+		_ = pause.For(ctx, delay)
 	}
 	return false
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"reflect"
 	"regexp"
 	"slices"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/corralcache/corral"
 	"github.com/corralcache/corral/internal/extend"
 	"github.com/corralcache/corral/internal/node"
+	"github.com/corralcache/corral/internal/option"
 )
 
 // PublisherOptions configure a Publisher.
@@ -109,7 +109,7 @@ func (o ConsumerOptions) targets() ([]target, error) {
 	case o.Store == nil:
 	case len(o.Caches) > 0:
 		return refuse("Caches cannot be set with Store, which covers its own caches; give those without a Store a Consumer of their own")
-	case isNil(o.Store) || node.Of(o.Store) == nil:
+	case option.IsNil(o.Store) || node.Of(o.Store) == nil:
 		return refuse("Store is not open; use the one that redisstore.Open or memstore.New returns")
 	case o.Group == "":
 		return refuse(`Group is empty; give a name that only the nodes of this Store use, such as "corral-shop-eu"`)
@@ -119,7 +119,7 @@ func (o ConsumerOptions) targets() ([]target, error) {
 
 	var targets []target
 	for _, cache := range o.Caches {
-		if isNil(cache) {
+		if option.IsNil(cache) {
 			return refuse("Caches holds a nil; check the error of corral.New")
 		}
 		name, n := extend.PlaceOf(cache)
@@ -129,9 +129,4 @@ func (o ConsumerOptions) targets() ([]target, error) {
 		targets = append(targets, target{n, name})
 	}
 	return targets, nil
-}
-
-func isNil(value any) bool {
-	v := reflect.ValueOf(value)
-	return value == nil || v.Kind() == reflect.Pointer && v.IsNil()
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/corralcache/corral/internal/pause"
 )
 
 const (
@@ -100,7 +102,7 @@ func (c *Consumer) committed(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, reply *
 // keepProbing makes a wrong address, password or topic known. The client retries
 // those in silence, which looks just like a topic where nothing happens.
 func (c *Consumer) keepProbing(ctx context.Context, client *kgo.Client) {
-	for ; ctx.Err() == nil; sleep(ctx, probeEvery) {
+	for ; ctx.Err() == nil; _ = pause.For(ctx, probeEvery) {
 		err := probe(ctx, client, c.options.Topics)
 		switch {
 		case ctx.Err() != nil || c.kafkaDown.Swap(err != nil) == (err != nil):

@@ -18,12 +18,12 @@ var (
 	ErrPoison = errors.New("writebehind: the origin will never take the write")
 )
 
-// KeyErrors is what Flush returns, unwrapped, when it has committed all of a batch
-// but these keys' writes.
-type KeyErrors map[string]error
+// PartialError is what Flush returns, unwrapped, when it has committed all of a batch
+// but these keys' writes. A corral.KeyErrors that Flush passes on promises no such thing.
+type PartialError map[string]error
 
 // Error names the first key.
-func (e KeyErrors) Error() string {
+func (e PartialError) Error() string {
 	if len(e) == 0 {
 		return "writebehind: no write failed"
 	}
@@ -32,4 +32,4 @@ func (e KeyErrors) Error() string {
 }
 
 // Unwrap lets [errors.Is] and [errors.As] see every key's error.
-func (e KeyErrors) Unwrap() []error { return slices.Collect(maps.Values(e)) }
+func (e PartialError) Unwrap() []error { return slices.Collect(maps.Values(e)) }

@@ -30,7 +30,7 @@ type outcome struct {
 
 // flush takes a batch, leased at the given time, to the origin and settles it.
 func (w *Writer[V]) flush(batch store.Batch, token uint64, leased time.Time) (result outcome) {
-	faults := KeyErrors{} // failures that are known to be one write's
+	faults := PartialError{} // failures that are known to be one write's
 	writes := make([]Write[V], 0, len(batch.Writes))
 	for _, taken := range batch.Writes {
 		if write, err := w.resolve(taken.QueuedWrite); err != nil {
@@ -72,10 +72,10 @@ func (w *Writer[V]) flush(batch store.Batch, token uint64, leased time.Time) (re
 }
 
 // blame adds the writes that err names to faults, and reports whether all the others
-// are committed. It believes only a KeyErrors that is all of err and fits the batch:
+// are committed. It believes only a PartialError that is all of err and fits the batch:
 // one that is joined with a failed commit, or misspells a key, would lose writes.
-func blame(err error, batch []store.Taken, faults KeyErrors) bool {
-	named, ok := err.(KeyErrors)
+func blame(err error, batch []store.Taken, faults PartialError) bool {
+	named, ok := err.(PartialError)
 	if !ok {
 		return err == nil
 	}

@@ -134,12 +134,12 @@ func TestDeadLetters(t *testing.T) {
 	})
 }
 
-func TestKeyErrors(t *testing.T) {
+func TestPartialError(t *testing.T) {
 	both(t, func(t *testing.T, f *fleet) {
 		answers := []error{
-			fmt.Errorf("the commit failed after %w", writebehind.KeyErrors{"a": errOrigin}),
-			writebehind.KeyErrors{"misspelt": errOrigin},
-			writebehind.KeyErrors{"a": writebehind.ErrPoison, "b": errOrigin},
+			fmt.Errorf("the commit failed after %w", writebehind.PartialError{"a": errOrigin}),
+			writebehind.PartialError{"misspelt": errOrigin},
+			writebehind.PartialError{"a": writebehind.ErrPoison, "b": errOrigin},
 		}
 		for i, answer := range answers {
 			var calls atomic.Int32

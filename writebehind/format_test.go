@@ -67,7 +67,7 @@ func TestFormat1IsWritten(t *testing.T) {
 	p.set("dead", 1)
 	p.add("failed", 2)
 	worker := newPeer(t, o, store, options{RetryDelay: 30 * sec, MaxDelay: corral.Off, Flush: func(context.Context, []write) error {
-		return writebehind.KeyErrors{"dead": refusal{}, "failed": errOrigin}
+		return writebehind.PartialError{"dead": refusal{}, "failed": errOrigin}
 	}})
 	testserver.Eventually(t, "the dead letter", func() bool { return r.Int("XLEN", queueKeys+"dead") == 1 })
 	ended, cancel := context.WithCancel(t.Context())

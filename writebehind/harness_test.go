@@ -282,7 +282,7 @@ func (p *peer) reads(key string, want int64) {
 
 func (p *peer) holds(backlog, dead int) {
 	p.t.Helper()
-	status, err := p.Status(p.t.Context())
+	status, err := p.Stats(p.t.Context())
 	must(p.t, err)
 	equal(p.t, "backlog and dead letters", [2]int{status.Backlog, status.DeadLetters}, [2]int{backlog, dead})
 }

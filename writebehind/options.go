@@ -2,14 +2,12 @@ package writebehind
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math"
-	"reflect"
 	"time"
 
 	"github.com/corralcache/corral"
-	"github.com/corralcache/corral/internal/node"
+	"github.com/corralcache/corral/internal/entry"
+	"github.com/corralcache/corral/internal/option"
 )
 
 // Options configure a Writer. A zero field is the safe default, and corral.Off
@@ -20,7 +18,7 @@ type Options[V any] struct {
 	// once; see Write.ID. Flush must give up when ctx ends.
 	//
 	// After an error the batch is tried again in parts, to find the write at fault.
-	// A KeyErrors saves that search.
+	// A PartialError saves that search.
 	// Required, unless Workers is Off.
 	Flush func(ctx context.Context, writes []Write[V]) error
 	// Add returns value with an increment applied, and does not change value itself.
@@ -63,41 +61,26 @@ type Options[V any] struct {
 }
 
 const (
-	forever   = 20 * 365 * 24 * time.Hour
+	forever   = entry.MaxDuration
 	unlimited = math.MaxInt32
 )
 
 func (o Options[V]) resolved() (Options[V], error) {
-	errs := []error{
-		resolve("BatchSize", &o.BatchSize, 500, 1, 10_000),
-		resolve("MaxDelay", &o.MaxDelay, time.Second, 0, forever),
-		resolve("Workers", &o.Workers, 1, 0, 1000),
-		resolve("FlushTimeout", &o.FlushTimeout, 30*time.Second, forever, forever),
-		resolve("RetryDelay", &o.RetryDelay, 100*time.Millisecond, time.Millisecond, maxRetryDelay),
-		resolve("MaxAttempts", &o.MaxAttempts, 10, unlimited, unlimited),
-		resolve("MaxOutage", &o.MaxOutage, time.Hour, 0, forever),
-		resolve("MaxBacklog", &o.MaxBacklog, 100_000, unlimited, unlimited),
-	}
+	check := &option.Check{Package: "writebehind"}
+	option.Resolve(check, "BatchSize", &o.BatchSize, 500, 1, 10_000)
+	option.Resolve(check, "MaxDelay", &o.MaxDelay, time.Second, 0, forever)
+	option.Resolve(check, "Workers", &o.Workers, 1, 0, 1000)
+	option.Resolve(check, "FlushTimeout", &o.FlushTimeout, 30*time.Second, forever, forever)
+	option.Resolve(check, "RetryDelay", &o.RetryDelay, 100*time.Millisecond, time.Millisecond, maxRetryDelay)
+	option.Resolve(check, "MaxAttempts", &o.MaxAttempts, 10, unlimited, unlimited)
+	option.Resolve(check, "MaxOutage", &o.MaxOutage, time.Hour, 0, forever)
+	option.Resolve(check, "MaxBacklog", &o.MaxBacklog, 100_000, unlimited, unlimited)
 	if o.Flush == nil && o.Workers > 0 {
-		errs = append(errs, errors.New("writebehind: Options.Flush is nil; give the function that writes the origin, or set Workers to corral.Off"))
+		check.Refuse("Flush", "is nil; give the function that writes the origin, or set Workers to corral.Off")
 	}
-	if v := reflect.ValueOf(o.Store); o.Store != nil && (v.Kind() == reflect.Pointer && v.IsNil() || node.Of(o.Store) == nil) {
-		errs = append(errs, errors.New("writebehind: Options.Store is not open; use the one that redisstore.Open returns, or leave the field out"))
-	}
+	check.Store(o.Store)
 	if o.Add == nil {
 		o.Add = addNumbers[V]()
 	}
-	return o, errors.Join(errs...)
-}
-
-func resolve[N int | time.Duration](field string, value *N, byDefault, off, most N) error {
-	switch {
-	case *value == 0:
-		*value = byDefault
-	case *value == corral.Off:
-		*value = off
-	case *value < 0 || *value > most:
-		return fmt.Errorf("writebehind: Options.%s is %v; use zero for the default, corral.Off, or a positive value up to %v", field, *value, most)
-	}
-	return nil
+	return o, check.Err()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/corralcache/corral"
 	"github.com/corralcache/corral/internal/extend"
+	"github.com/corralcache/corral/internal/pause"
 	"github.com/corralcache/corral/internal/store"
 )
 
@@ -44,7 +45,7 @@ func (w *Writer[V]) load(ctx context.Context, keys []string, origin func(context
 		deadline = time.Now().Add(time.Until(end) / 2)
 	}
 
-	for pause := time.Millisecond; len(open) > 0; {
+	for delay := time.Millisecond; len(open) > 0; {
 		pending, err := w.pending(ctx, open)
 		if err != nil {
 			for _, r := range open {
@@ -64,8 +65,8 @@ func (w *Writer[V]) load(ctx context.Context, keys []string, origin func(context
 			}
 		}
 		if open = append(waiting, w.ask(ctx, asking, origin)...); len(asking) == 0 && len(waiting) > 0 {
-			sleep(ctx, pause, nil)
-			pause = min(2*pause, 50*time.Millisecond)
+			_ = pause.For(ctx, delay)
+			delay = min(2*delay, 50*time.Millisecond)
 		}
 	}
 	return answers

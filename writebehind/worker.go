@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/corralcache/corral/internal/pause"
 	"github.com/corralcache/corral/internal/store"
 )
 
@@ -46,13 +47,13 @@ func (w *Writer[V]) work() {
 		if w.draining.Load() > 0 {
 			order.Delay = 0
 		}
-		if pause := time.Until(fresh.notBefore); pause > 0 {
-			wait = min(wait, pause)
+		if left := time.Until(fresh.notBefore); left > 0 {
+			wait = min(wait, left)
 		} else {
 			order.Limit = w.options.BatchSize
 		}
-		if pause := time.Until(retries.notBefore); pause > 0 || yield {
-			wait = min(wait, max(pause, 0))
+		if left := time.Until(retries.notBefore); left > 0 || yield {
+			wait = min(wait, max(left, 0))
 		} else {
 			order.RetryLimit = retrySize
 		}
@@ -61,10 +62,10 @@ func (w *Writer[V]) work() {
 		batch, err := w.take(context.WithoutCancel(w.ctx), order) // a lost reply would delay the batch
 		yield = batch.Retried
 		if err != nil {
-			sleep(w.ctx, pollEvery, nil)
+			_ = pause.For(w.ctx, pollEvery)
 			continue
 		} else if len(batch.Writes) == 0 {
-			sleep(w.ctx, min(wait, batch.Wait), w.wake)
+			_ = pause.OrWake(w.ctx, min(wait, batch.Wait), w.wake)
 			continue
 		} else if batch.Status.Ready > 0 {
 			w.nudge()
@@ -108,7 +109,7 @@ func (w *Writer[V]) take(ctx context.Context, order store.Order) (batch store.Ba
 
 // watchBacklog keeps the cache's Stats current on a node without workers.
 func (w *Writer[V]) watchBacklog() {
-	for ok := true; ok; ok = sleep(w.ctx, time.Second, nil) {
+	for ok := true; ok; ok = pause.For(w.ctx, time.Second) == nil {
 		_, _ = w.take(w.ctx, store.Order{}) // the last known number stands
 	}
 }

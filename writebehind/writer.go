@@ -20,6 +20,7 @@ import (
 	"github.com/corralcache/corral"
 	"github.com/corralcache/corral/internal/extend"
 	"github.com/corralcache/corral/internal/node"
+	"github.com/corralcache/corral/internal/pause"
 	"github.com/corralcache/corral/internal/store"
 	"github.com/corralcache/corral/memstore"
 )
@@ -125,7 +126,7 @@ func (w *Writer[V]) checkStore(ctx context.Context) error {
 				"use noeviction or volatile-lru, give Options.Store another Redis, or set Options.AllowEviction", policy)
 		case err == nil:
 			return nil
-		case calls == 3 || time.Now().After(deadline) || !sleep(ctx, 50*time.Millisecond, nil):
+		case calls == 3 || time.Now().After(deadline) || pause.For(ctx, 50*time.Millisecond) != nil:
 			return fmt.Errorf("writebehind: cannot start: %w", err)
 		}
 	}
@@ -155,7 +156,7 @@ func (w *Writer[V]) insist(ctx context.Context, call func() error) error {
 	for attempt := 1; ; attempt++ {
 		err := w.node.Call(ctx, call)
 		if !errors.Is(err, corral.ErrStoreUnavailable) || attempt == 3 || w.node.Down() ||
-			!sleep(ctx, time.Duration(attempt)*25*time.Millisecond, nil) {
+			pause.For(ctx, time.Duration(attempt)*25*time.Millisecond) != nil {
 			return err
 		}
 	}
@@ -164,16 +165,4 @@ func (w *Writer[V]) insist(ctx context.Context, call func() error) error {
 // invalidate makes reads of the keys ask the queue. The node replays a failure.
 func (w *Writer[V]) invalidate(ctx context.Context, keys []string) {
 	_ = w.cache.Node.Delete(ctx, w.cache.Name, keys)
-}
-
-// sleep waits for d or for wake, which may be nil, and reports false if ctx has ended.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

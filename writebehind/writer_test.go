@@ -38,10 +38,10 @@ func TestBatchesGoBySizeOrAge(t *testing.T) {
 		pass(0)
 		equal(t, "by size", f.batches()[1:], [][]write{{set("c", 1), set("d", 1), set("e", 1)}})
 		pass(5 * sec)
-		status, err := p.Status(t.Context())
+		status, err := p.Stats(t.Context())
 		must(t, err)
 		status.Oldest = status.Oldest.Round(sec)
-		equal(t, "status", status, writebehind.Status{Backlog: 1, Oldest: 5 * sec})
+		equal(t, "status", status, writebehind.Stats{Backlog: 1, Oldest: 5 * sec})
 	})
 }
 

@@ -124,7 +124,8 @@ func runProxy(ctx context.Context, config proxy.Config, redis *connection) (err 
 			"corral: ", "", "httpcache: ", "", "Options.Name", "--name", "Options.MaxBodyBytes", "--max-body-bytes",
 			"Options.LocalBytes is Off", "--local-bytes is 0", "a Store", "--redis", "Options.LoadTimeout", "--load-timeout",
 			"Options.MaxLoads", "--max-loads", "Options.MaxQueue", "--max-queue", "Options.FleetLoads", "--fleet-loads",
-			"zero for the default, corral.Off, or ", "",
+			"Options.DefaultTTL", "--default-ttl", "Options.StaleWhileRevalidate", "--stale-while-revalidate",
+			"Options.StaleIfError", "--stale-if-error", "zero for the default, corral.Off, or ", "",
 		).Replace(err.Error()))
 	}
 	if store != nil {

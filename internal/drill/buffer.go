@@ -1,6 +1,10 @@
 package drill
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/corralcache/corral/internal/pause"
+)
 
 // A buffer is write-behind as it is written by hand: writes gather in the node's
 // memory, and a goroutine hands them to the origin.
@@ -16,7 +20,7 @@ type buffer struct {
 func newBuffer(origin client) *buffer {
 	b := &buffer{origin: origin, turn: make(chan struct{}, 1)}
 	b.flusher.Go(func() {
-		for sleep(origin.life, flushEvery) == nil {
+		for pause.For(origin.life, flushEvery) == nil {
 			_ = b.flush() // it fails only when the node has died
 		}
 	})

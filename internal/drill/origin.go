@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/corralcache/corral/internal/pause"
 )
 
 // absentPrefix starts the keys that the origin does not have.
@@ -84,7 +86,7 @@ func (o *origin) ask(ctx context.Context, q Query) (Answer, error) {
 		default:
 		}
 	}
-	err := sleep(ctx, latency)
+	err := pause.For(ctx, latency)
 	if holding != nil {
 		select {
 		case <-holding:
@@ -125,14 +127,4 @@ func (o *origin) update() {
 func (o *origin) callsSince(start instant) (calls []call) {
 	o.locked(func() { calls = slices.Clone(o.calls) })
 	return slices.DeleteFunc(calls, func(c call) bool { return c.began < start })
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return context.Cause(ctx)
 }

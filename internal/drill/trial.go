@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/corralcache/corral/internal/pause"
 )
 
 // lead is the notice that nodes get, so that their requests begin together.
@@ -92,7 +94,7 @@ func (t *trial) must(err error) {
 	}
 }
 
-func (t *trial) sleep(d time.Duration) { t.must(sleep(t.ctx, d)) }
+func (t *trial) sleep(d time.Duration) { t.must(pause.For(t.ctx, d)) }
 
 func (t *trial) tell(format string, args ...any) { t.story = sprintf(format, args...) }
 

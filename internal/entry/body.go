@@ -5,6 +5,8 @@ import (
 	"errors"
 	"hash/crc32"
 	"time"
+
+	"github.com/corralcache/corral/internal/wire"
 )
 
 // Format is the version of the body that this release writes.
@@ -61,9 +63,8 @@ func (l Lifetime) Total() time.Duration {
 
 // Body is a value and what is known of it. Its stored form is the format byte,
 // the CRC-32 (IEEE, big-endian) of all that follows, one byte each for encoding
-// and compression, and then the fields in order: numbers as unsigned varints,
-// durations in whole milliseconds, strings and lists after their length. Counter
-// is there only when there are tags. Payload runs to the end.
+// and compression, and then the fields in order, as package wire writes them.
+// Counter is there only when there are tags. Payload runs to the end.
 type Body struct {
 	Encoding    Encoding
 	Compression Compression
@@ -83,23 +84,15 @@ func (b *Body) Marshal() []byte {
 	raw[0] = Format
 	raw = append(raw, byte(b.Encoding), byte(b.Compression))
 	for _, d := range [...]time.Duration{b.TTL, b.StaleWhileRevalidate, b.StaleIfError, b.Keep, b.Cost} {
-		raw = binary.AppendUvarint(raw, uint64(d.Milliseconds()))
+		raw = wire.AppendDuration(raw, d)
 	}
-	raw = appendString(raw, b.Version)
-	raw = binary.AppendUvarint(raw, uint64(len(b.Tags)))
-	for _, tag := range b.Tags {
-		raw = appendString(raw, tag)
-	}
+	raw = wire.AppendStrings(wire.AppendString(raw, b.Version), b.Tags)
 	if len(b.Tags) > 0 {
 		raw = binary.AppendUvarint(raw, b.Counter)
 	}
 	raw = append(raw, b.Payload...)
 	binary.BigEndian.PutUint32(raw[1:], crc32.ChecksumIEEE(raw[checkedFrom:]))
 	return raw
-}
-
-func appendString(raw []byte, s string) []byte {
-	return append(binary.AppendUvarint(raw, uint64(len(s))), s...)
 }
 
 // ParseBody is the reverse of Marshal. Payload points into raw.
@@ -111,51 +104,17 @@ func ParseBody(raw []byte) (Body, error) {
 		return Body{}, ErrDamaged
 	}
 	b := Body{Encoding: Encoding(raw[checkedFrom]), Compression: Compression(raw[checkedFrom+1])}
-	r := reader{rest: raw[checkedFrom+2:]}
-	b.Lifetime = Lifetime{r.duration(), r.duration(), r.duration(), r.duration()}
-	b.Cost = r.duration()
-	b.Version = r.string()
-	if tags := r.number(MaxTags); tags > 0 {
-		b.Tags = make([]string, tags)
-		for i := range b.Tags {
-			b.Tags[i] = r.string()
-		}
-		b.Counter = r.number(1 << 63)
+	r := wire.Reader{Rest: raw[checkedFrom+2:]}
+	for _, d := range [...]*time.Duration{&b.TTL, &b.StaleWhileRevalidate, &b.StaleIfError, &b.Keep, &b.Cost} {
+		*d = r.Duration(MaxDuration)
 	}
-	if r.failed {
+	b.Version = r.String(MaxTagBytes)
+	if b.Tags = r.Strings(MaxTags, MaxTagBytes); len(b.Tags) > 0 {
+		b.Counter = r.Number(1 << 63)
+	}
+	if r.Failed {
 		return Body{}, ErrDamaged
 	}
-	b.Payload = r.rest
+	b.Payload = r.Rest
 	return b, nil
-}
-
-// reader yields zeros after its first failure, so that it is checked once.
-type reader struct {
-	rest   []byte
-	failed bool
-}
-
-func (r *reader) number(limit uint64) uint64 {
-	n, size := binary.Uvarint(r.rest)
-	if size <= 0 || n > limit {
-		*r = reader{failed: true}
-		return 0
-	}
-	r.rest = r.rest[size:]
-	return n
-}
-
-func (r *reader) duration() time.Duration {
-	return time.Duration(r.number(uint64(MaxDuration.Milliseconds()))) * time.Millisecond
-}
-
-func (r *reader) string() string {
-	n := r.number(MaxTagBytes)
-	if n > uint64(len(r.rest)) {
-		*r = reader{failed: true}
-		return ""
-	}
-	s := string(r.rest[:n])
-	r.rest = r.rest[n:]
-	return s
 }

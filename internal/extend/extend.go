@@ -11,13 +11,26 @@ import (
 	"github.com/corralcache/corral/internal/node"
 )
 
-// Point is embedded in a cache.
-type Point[V any] struct{ parts Parts[V] }
+// Point is embedded in a cache. It is not generic, or go doc would show the field.
+type Point struct {
+	parts any
+	name  string
+	node  *node.Node
+}
 
-func (p *Point[V]) extension() *Parts[V] { return &p.parts } //nolint:unused // Of calls it
+// PointTo returns the Point of the cache that has these parts.
+func PointTo[V any](parts *Parts[V]) Point { return Point{parts, parts.Name, parts.Node} }
+
+func (p *Point) point() *Point { return p }
+
+// Any is a *corral.Cache of any type of value.
+type Any interface{ point() *Point }
 
 // Of returns the parts of a *corral.Cache[V].
-func Of[V any](cache interface{ extension() *Parts[V] }) *Parts[V] { return cache.extension() }
+func Of[V any](cache Any) *Parts[V] { return cache.point().parts.(*Parts[V]) }
+
+// PlaceOf returns a cache's name and node.
+func PlaceOf(cache Any) (name string, n *node.Node) { return cache.point().name, cache.point().node }
 
 // Parts are set by corral.New, except for Overlay.
 type Parts[V any] struct {

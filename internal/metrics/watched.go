@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
 
 	"github.com/corralcache/corral"
+	"github.com/corralcache/corral/internal/option"
 )
 
 // Cache is a *corral.Cache of any type of value.
@@ -22,7 +22,7 @@ type Watched struct {
 
 // Add adds a cache, unless its name is taken.
 func (w *Watched) Add(cache Cache) error {
-	if isNil(cache) {
+	if option.IsNil(cache) {
 		return errors.New("the cache is nil; check the error of corral.New")
 	}
 	name := cache.Stats().Name
@@ -55,9 +55,4 @@ func (w *Watched) Stats() []corral.Stats {
 		stats[i] = cache.Stats()
 	}
 	return stats
-}
-
-func isNil(cache Cache) bool {
-	v := reflect.ValueOf(cache)
-	return cache == nil || v.Kind() == reflect.Pointer && v.IsNil()
 }

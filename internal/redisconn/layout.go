@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/corralcache/corral/internal/pause"
 )
 
 const (
@@ -92,7 +94,7 @@ func (c *Client) keepLayout() {
 		if c.refresh(c.ctx) != nil {
 			wait = 0
 		}
-		if !sleep(c.ctx, refreshPause/2+rand.N(refreshPause), nil) || !sleep(c.ctx, wait, c.stale) {
+		if pause.For(c.ctx, refreshPause/2+rand.N(refreshPause)) != nil || pause.OrWake(c.ctx, wait, c.stale) != nil {
 			return
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/corralcache/corral/internal/pause"
 )
 
 const (
@@ -90,13 +92,13 @@ func (l *link) keepConnected() {
 			c.close()
 			raise(client.stale)
 			// A server that drops every connection must not be dialled in a tight loop.
-			sleep(s.ctx, rand.N(firstBackoff), nil)
+			_ = pause.For(s.ctx, rand.N(firstBackoff))
 			backoff = firstBackoff
 			continue
 		}
 		l.set(linkState{err: err})
 		raise(client.stale)
-		sleep(s.ctx, backoff/2+rand.N(backoff/2), l.hurry)
+		_ = pause.OrWake(s.ctx, backoff/2+rand.N(backoff/2), l.hurry)
 		backoff = min(2*backoff, lastBackoff)
 	}
 }
@@ -106,14 +108,4 @@ func raise(signal chan struct{}) {
 	case signal <- struct{}{}:
 	default:
 	}
-}
-
-// sleep reports whether ctx is still alive.
-func sleep(ctx context.Context, d time.Duration, early chan struct{}) bool {
-	select {
-	case <-time.After(d):
-	case <-early:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

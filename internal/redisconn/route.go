@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/corralcache/corral/internal/pause"
 )
 
 const (
@@ -85,7 +87,7 @@ func (all shares) add(s *Server, cmd Command, place int) {
 func (c *Client) run(ctx context.Context, todo shares, results []rueidis.RedisResult, quorum Quorum) (unconfirmed error) {
 	for round := 0; len(todo) > 0 && round < maxRounds; round++ {
 		if round > 1 {
-			sleep(ctx, movePause, nil)
+			_ = pause.For(ctx, movePause)
 		}
 		var (
 			mu      sync.Mutex // guards again and unconfirmed

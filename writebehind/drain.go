@@ -1,0 +1,44 @@
+package writebehind
+
+import (
+	"context"
+	"time"
+
+	"github.com/corralcache/corral/internal/pause"
+	"github.com/corralcache/corral/internal/store"
+)
+
+// Drain waits until each write that the fleet has queued so far has been flushed,
+// become a dead letter, or been replaced by a later Set or Delete. Meanwhile this
+// node's workers do not wait for MaxDelay.
+func (w *Writer[V]) Drain(ctx context.Context) error {
+	if err := w.checkOpen(); err != nil {
+		return err
+	}
+	return w.drain(ctx)
+}
+
+func (w *Writer[V]) drain(ctx context.Context) error {
+	w.draining.Add(1)
+	defer w.draining.Add(-1)
+	w.nudge()
+	last, answered := int64(-1), time.Now()
+	for delay := time.Millisecond; ; delay = min(2*delay, 50*time.Millisecond) {
+		batch, err := w.take(ctx, store.Order{})
+		if err == nil {
+			if answered = time.Now(); last < 0 {
+				last = batch.Status.Latest
+			}
+			if batch.Status.Backlog == 0 || batch.Status.Oldest > last {
+				return nil
+			}
+		} else if time.Since(answered) > patience {
+			return err
+		}
+		if w.ctx.Err() != nil {
+			return w.checkOpen()
+		} else if pause.For(ctx, delay) != nil {
+			return ctx.Err()
+		}
+	}
+}
