@@ -4,19 +4,27 @@ VERSION ?= $(shell git describe --always --dirty --tags)
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: test test-servers lint api api-update trial mutants soak fuzz bench http-suite http-bench chart dist
+.PHONY: test test-bench test-servers lint api api-update trial mutants soak fuzz bench http-suite http-bench chart dist
 
 # Everything, with the race detector and the leak checks. Nothing is skipped.
 test:
 	@$(NEED) cc redis postgres promtool
 	CORRAL_TEST_REQUIRE=1 CGO_ENABLED=1 go test -race -timeout 20m ./...
 
+# The benchmarks' own tests: every row runs once, small and untimed.
+test-bench:
+	@$(NEED) cc redis
+	cd bench && CORRAL_TEST_REQUIRE=1 CGO_ENABLED=1 go test -race .
+
 # The store contract on each supported server.
 test-servers:
 	scripts/test-servers
 
+# With -race the linters reuse what make test has compiled.
+lint: export GOFLAGS += -race
+lint: export CGO_ENABLED = 1
 lint:
-	@$(NEED) golangci-lint
+	@$(NEED) cc golangci-lint
 	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$unformatted" || { echo "run gofmt -w $$unformatted"; exit 1; }
 	go vet ./... && cd bench && go vet ./...
 	golangci-lint run ./... && cd bench && golangci-lint run ./...
