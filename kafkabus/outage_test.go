@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/corralcache/corral/internal/testserver"
@@ -152,4 +153,19 @@ func TestPublishOutlivesItsContextAndABadItem(t *testing.T) {
 	consumer, _ := k.consumer(ConsumerOptions{Caches: []Cache{users}})
 	awaitApplied(t, consumer, 2)
 	equal(t, "held", held(t, users, "a", "b"), "")
+}
+
+func TestARecordThatArrivesWhileAConsumerFindsItsStartIsRead(t *testing.T) {
+	k := startKafka(t)
+	users := newCache(t, "users", nil, "a")
+	asked := 0
+	k.ControlKey(int16(kmsg.ListOffsets), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if asked++; asked == 2 {
+			k.SleepControl(func() { k.produce(deleting("a")...) })
+		}
+		return nil, nil, false
+	})
+	consumer, _ := k.consumer(ConsumerOptions{Caches: []Cache{users}})
+	awaitApplied(t, consumer, 1)
+	equal(t, "held", held(t, users, "a"), "")
 }

@@ -54,17 +54,15 @@ func (c *Consumer) connect() (*session, error) {
 		kgo.MetadataMaxAge(30 * time.Second),
 	}
 	// The user's options cannot undo these.
-	fixed := []kgo.Opt{kgo.WithContext(ctx), kgo.ConsumeTopics(o.Topics...), kgo.ConsumerGroup(o.Group)}
-	if o.Group == "" {
-		defaults = append(defaults, kgo.ConsumeStartOffset(kgo.NewOffset().AfterMilli(c.since.UnixMilli())))
-	} else {
+	fixed := []kgo.Opt{kgo.WithContext(ctx), kgo.ConsumerGroup(o.Group)}
+	if o.Group != "" {
 		defaults = append(defaults,
 			kgo.SessionTimeout(10*time.Second), // a dead member holds invalidations up for this long
 			kgo.HeartbeatInterval(time.Second),
 			kgo.AutoCommitInterval(time.Second),
 			kgo.AutoCommitCallback(c.committed),
 		)
-		fixed = append(fixed, kgo.AutoCommitMarks())
+		fixed = append(fixed, kgo.ConsumeTopics(o.Topics...), kgo.AutoCommitMarks())
 	}
 	client, err := kgo.NewClient(slices.Concat(defaults, o.Client, fixed)...)
 	if err != nil {
@@ -101,9 +99,16 @@ func (c *Consumer) committed(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, reply *
 
 // keepProbing makes a wrong address, password or topic known. The client retries
 // those in silence, which looks just like a topic where nothing happens.
+// Without a group, it is also what finds the partitions to read.
 func (c *Consumer) keepProbing(ctx context.Context, client *kgo.Client) {
+	starter := &starter{client: client, since: c.since, started: map[partition]bool{}}
 	for ; ctx.Err() == nil; _ = pause.For(ctx, probeEvery) {
-		err := probe(ctx, client, c.options.Topics)
+		bounded, cancel := context.WithTimeout(ctx, probeTimeout)
+		offered, err := probe(bounded, client, c.options.Topics)
+		if c.options.Group == "" {
+			err = cmp.Or(err, starter.start(bounded, offered))
+		}
+		cancel()
 		switch {
 		case ctx.Err() != nil || c.kafkaDown.Swap(err != nil) == (err != nil):
 		case err != nil:
@@ -115,21 +120,28 @@ func (c *Consumer) keepProbing(ctx context.Context, client *kgo.Client) {
 	}
 }
 
-func probe(ctx context.Context, client *kgo.Client, topics []string) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
+// probe returns the partitions that can be read, also beside an error about the others.
+func probe(ctx context.Context, client *kgo.Client, topics []string) (offered []partition, err error) {
 	request := kmsg.NewPtrMetadataRequest()
 	for _, topic := range topics {
 		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
 	}
 	reply, err := request.RequestWith(ctx, client)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, topic := range reply.Topics {
-		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil && topic.Topic != nil {
-			return fmt.Errorf("topic %q: %w", *topic.Topic, err)
+		if topic.Topic == nil {
+			continue
+		}
+		if refusal := kerr.ErrorForCode(topic.ErrorCode); refusal != nil {
+			err = cmp.Or(err, fmt.Errorf("topic %q: %w", *topic.Topic, refusal))
+		}
+		for _, p := range topic.Partitions {
+			if p.Leader >= 0 {
+				offered = append(offered, partition{*topic.Topic, p.Partition})
+			}
 		}
 	}
-	return nil
+	return offered, err
 }
