@@ -20,9 +20,10 @@ test-bench:
 test-servers:
 	scripts/test-servers
 
-# With -race the linters reuse what make test has compiled.
-lint: export GOFLAGS += -race
-lint: export CGO_ENABLED = 1
+# With -race these reuse what make test has compiled.
+lint api: export GOFLAGS += -race
+lint api: export CGO_ENABLED = 1
+
 lint:
 	@$(NEED) cc golangci-lint
 	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$unformatted" || { echo "run gofmt -w $$unformatted"; exit 1; }
@@ -31,6 +32,7 @@ lint:
 
 # Compares the exported API with its record. api-update records additions.
 api:
+	@$(NEED) cc
 	scripts/api check
 
 api-update:

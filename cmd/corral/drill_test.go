@@ -79,18 +79,14 @@ func TestDrillRefusesInOneLine(t *testing.T) {
 	corralCLI(t, "drill", "race", "--redis=", "--nodes", "2", "--callers", "1", "--origin-latency", "1ms").expect(exitOK, "on memstore")
 }
 
-// The nodes are this program, so this test needs the real one.
+// The nodes are this program, so this test runs it in a process.
 func TestDrillCleansUpOnCtrlC(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows cannot send an interrupt to a process")
 	}
 	server := testserver.StartTLSRedis(t)
-	program := filepath.Join(t.TempDir(), "corral")
-	if out, err := exec.Command("go", "build", "-o", program, ".").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	cmd := exec.CommandContext(t.Context(), program, "drill", "slow", "--nodes", "2", "--callers", "2", "--redis-ca", server.CertFile, "--redis-timeout", "10s")
-	cmd.Env = append(os.Environ(), "CORRAL_REDIS="+server.URL())
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "drill", "slow", "--nodes", "2", "--callers", "2", "--redis-ca", server.CertFile, "--redis-timeout", "10s")
+	cmd.Env = append(os.Environ(), asProgram+"=1", "CORRAL_REDIS="+server.URL())
 	pipe, _ := cmd.StderrPipe()
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

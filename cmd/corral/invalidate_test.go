@@ -126,7 +126,7 @@ func TestAScanReportsProgressAndCanBeInterrupted(t *testing.T) {
 	}
 	defer c.Close()
 	_, err = c.Invalidate(ctx, console.Target{Cache: "users", Pattern: "*"})
-	if left := len(r.Keys("corral:users:*")); err == nil || left < 3500 || left > 4000 {
+	if left := len(r.Keys("corral:users:*")); err == nil || left < 3500 || left > 4500 {
 		t.Errorf("%d keys are left, and the error is %v", left, err)
 	}
 

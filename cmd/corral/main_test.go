@@ -13,7 +13,13 @@ import (
 	"go.uber.org/goleak"
 )
 
+// With this variable the test binary is the command.
+const asProgram = "TEST_AS_CORRAL"
+
 func TestMain(m *testing.M) {
+	if os.Getenv(asProgram) != "" {
+		main()
+	}
 	// No test may reach a Redis that it did not start.
 	for _, name := range []string{"CORRAL_REDIS", "REDIS_URL", "CORRAL_SENTINEL_USER", "CORRAL_SENTINEL_PASSWORD", "CLICOLOR_FORCE"} {
 		_ = os.Unsetenv(name)
