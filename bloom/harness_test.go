@@ -12,16 +12,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/corralcache/corral"
 	"github.com/corralcache/corral/bloom"
 	"github.com/corralcache/corral/internal/memdriver"
 	"github.com/corralcache/corral/internal/node"
 	"github.com/corralcache/corral/internal/store/faulty"
+	"github.com/corralcache/corral/internal/testserver"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testserver.VerifyNoLeaks(m) }
 
 const name = "users"
 

@@ -11,14 +11,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"go.uber.org/goleak"
 
 	"github.com/corralcache/corral"
 	"github.com/corralcache/corral/internal/testserver"
 	"github.com/corralcache/corral/redisstore"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testserver.VerifyNoLeaks(m) }
 
 const (
 	topic      = "invalidations"

@@ -3,11 +3,7 @@ package redisstore
 import (
 	"testing"
 
-	"go.uber.org/goleak"
+	"github.com/corralcache/corral/internal/testserver"
 )
 
-func TestMain(m *testing.M) {
-	// toxiproxy leaves goroutines behind when a client hangs up in the middle of a reply.
-	const proxy = "github.com/Shopify/toxiproxy/v2"
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction(proxy+"/toxics.(*ToxicStub).Run"), goleak.IgnoreAnyFunction(proxy+".(*ToxicLink).read"))
-}
+func TestMain(m *testing.M) { testserver.VerifyNoLeaks(m) }

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
+	"github.com/corralcache/corral/internal/testserver"
 )
 
 // With this variable the test binary is the command.
@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 	for _, name := range []string{"CORRAL_REDIS", "REDIS_URL", "CORRAL_SENTINEL_USER", "CORRAL_SENTINEL_PASSWORD", "CLICOLOR_FORCE"} {
 		_ = os.Unsetenv(name)
 	}
-	goleak.VerifyTestMain(m)
+	testserver.VerifyNoLeaks(m)
 }
 
 // outcome is what a run of the command left behind.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/Shopify/toxiproxy/v2"
 	"github.com/rs/zerolog"
+	"go.uber.org/goleak"
 )
 
 // Proxy is a toxiproxy in this process, in front of one server.
@@ -31,6 +32,14 @@ func StartProxy(t testing.TB, upstream string) *Proxy {
 	})
 	t.Cleanup(p.proxy.Stop)
 	return p
+}
+
+// VerifyNoLeaks is the TestMain of a package that uses a Proxy. It fails on any
+// goroutine left behind, but for those that toxiproxy strands when a client hangs up
+// in the middle of a reply.
+func VerifyNoLeaks(m *testing.M) {
+	const proxy = "github.com/Shopify/toxiproxy/v2"
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction(proxy+"/toxics.(*ToxicStub).Run"), goleak.IgnoreAnyFunction(proxy+".(*ToxicLink).read"))
 }
 
 // URL is the proxy's address for redisstore.Open.

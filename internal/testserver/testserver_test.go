@@ -6,11 +6,9 @@ import (
 	"net"
 	"testing"
 	"time"
-
-	"go.uber.org/goleak"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { VerifyNoLeaks(m) }
 
 func answers(addr string, wait time.Duration) bool {
 	conn, err := net.Dial("tcp", addr)

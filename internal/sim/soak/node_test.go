@@ -12,12 +12,11 @@ import (
 	"runtime"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/corralcache/corral/internal/node"
 	"github.com/corralcache/corral/internal/sim"
 	"github.com/corralcache/corral/internal/sim/history"
 	"github.com/corralcache/corral/internal/store"
+	"github.com/corralcache/corral/internal/testserver"
 	"github.com/corralcache/corral/redisstore"
 )
 
@@ -32,7 +31,7 @@ type nodeConfig struct {
 func TestMain(m *testing.M) {
 	config := os.Getenv(nodeEnv)
 	if config == "" {
-		goleak.VerifyTestMain(m)
+		testserver.VerifyNoLeaks(m)
 	} else if err := serveNode(config); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
