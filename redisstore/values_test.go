@@ -11,7 +11,6 @@ import (
 
 	"github.com/corralcache/corral"
 	"github.com/corralcache/corral/internal/entry"
-	"github.com/corralcache/corral/internal/redisconn"
 	"github.com/corralcache/corral/internal/store"
 	"github.com/corralcache/corral/internal/testserver"
 )
@@ -56,23 +55,20 @@ func TestADamagedDeadlineHoldsNoKey(t *testing.T) {
 	}
 }
 
-// Redis is silent while it copies the value, so a stalled machine can cost a try.
-func TestLargestValueWithTheDefaultTimeout(t *testing.T) {
+func TestTheLargestValue(t *testing.T) {
 	r := testserver.StartRedis(t)
 	raw := make([]byte, 64<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(raw[:1<<20])
 	value := string(raw)
-	n := newTestNode(t, openStore(t, r.URL(), Timeout(redisconn.DefaultTimeout)), withoutMemory,
-		func(o *corral.Options[string]) { o.Compression = corral.Off })
-	testserver.Eventually(t, "a load to be stored", func() bool {
-		n.awaitHealth()
-		return n.get("k", value).Source == corral.SourceStore
-	})
-	testserver.Eventually(t, "a Set to be stored", func() bool {
-		n.awaitHealth()
-		return n.Set(t.Context(), "set", value) == nil && n.get("set", "missing").Value == value
-	})
-	t.Logf("%d store errors", n.Stats().StoreErrors)
+	n := newTestNode(t, openStore(t, r.URL()), withoutMemory, func(o *corral.Options[string]) { o.Compression = corral.Off })
+	n.awaitHealth()
+	n.get("loaded", value)
+	must(t, n.Set(t.Context(), "set", value))
+	for _, key := range []string{"loaded", "set"} {
+		if got := n.get(key, "missing"); got.Value != value || got.Source != corral.SourceStore {
+			t.Errorf("%s: %d bytes from %v", key, len(got.Value), got.Source)
+		}
+	}
 }
 
 // commandsOn lists the commands that clients send for a key while work runs.
