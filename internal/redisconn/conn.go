@@ -31,12 +31,13 @@ type conn struct {
 	express express
 	// abandoned counts the calls that left since the last answer, and are still in the ring.
 	abandoned atomic.Int64
+	turns     chan struct{} // one for each call of a crowded connection that is in the ring
 }
 
 // dial returns a connection that lasts until it breaks or ctx ends. The caller closes it.
 func (s *Server) dial(ctx context.Context, pipelined bool) (*conn, error) {
 	config, watchdog := &s.client.config, s.client.watchdog
-	c := &conn{socket: socket{extras: map[*time.Duration]struct{}{}}}
+	c := &conn{socket: socket{extras: map[*time.Duration]struct{}{}}, turns: make(chan struct{}, crowdedCalls)}
 	c.broken, c.fail = context.WithCancelCause(ctx)
 	stop := watchdog.after(max(6*config.Timeout, 6*DefaultTimeout), func() { c.fail(timeoutError(config.Timeout)) })
 	err := c.handshake(config, s, pipelined)
@@ -134,88 +135,4 @@ func (c *conn) close() {
 	if c.client != nil {
 		c.client.Close()
 	}
-}
-
-// build sends a script in full the first time, which spares a NOSCRIPT round trip.
-func (c *conn) build(cmd Command) rueidis.Completed {
-	b := c.client.B()
-	if cmd.Script == nil {
-		return b.Arbitrary(cmd.Args...).Build()
-	}
-	if _, sent := c.scripts.LoadOrStore(cmd.Script, nil); sent && !cmd.inFull {
-		return b.Arbitrary("EVALSHA", cmd.Script.sha).Args(cmd.Args...).Build()
-	}
-	return b.Arbitrary("EVAL", cmd.Script.source).Args(cmd.Args...).Build()
-}
-
-func (c *conn) do(ctx context.Context, cmd Command) rueidis.RedisResult {
-	if cmd.Allowance() > negligible || c.crowded(ctx) {
-		return c.doMany(ctx, []Command{cmd})[0]
-	}
-	c.calls.Add(1)
-	result := c.client.Do(ctx, c.build(cmd))
-	c.finish(result)
-	return result
-}
-
-// crowded reports whether the client's command ring may fill up. A call that waits
-// for a place in it does not heed its context.
-func (c *conn) crowded(ctx context.Context) bool {
-	return c.calls.Load()+c.abandoned.Load() >= 1<<(rueidis.DefaultRingScale-1) && ctx.Done() != nil
-}
-
-func (c *conn) send(ctx context.Context, built []rueidis.Completed) []rueidis.RedisResult {
-	call := func() []rueidis.RedisResult {
-		c.calls.Add(1)
-		results := c.client.DoMulti(ctx, built...)
-		c.finish(results[len(results)-1])
-		return results
-	}
-	if !c.crowded(ctx) {
-		return call()
-	}
-	answered := make(chan []rueidis.RedisResult, 1)
-	go func() { answered <- call() }() // it ends with the connection at the latest
-	select {
-	case results := <-answered:
-		return results
-	case <-ctx.Done():
-		return failAll(len(built), ctx.Err())
-	}
-}
-
-// doMany answers each command; an ASKING before one is not among the answers.
-func (c *conn) doMany(ctx context.Context, cmds []Command) []rueidis.RedisResult {
-	var extra time.Duration
-	built := make([]rueidis.Completed, 0, len(cmds))
-	for _, cmd := range cmds {
-		if cmd.asking {
-			built = append(built, c.client.B().Asking().Build())
-		}
-		built = append(built, c.build(cmd))
-		extra += cmd.Allowance()
-	}
-	if extra > negligible {
-		defer c.extend(extra)()
-	}
-	results := c.send(ctx, built)
-	from := 0
-	for i, cmd := range cmds {
-		if cmd.asking {
-			from++
-		}
-		results[i] = results[from]
-		from++
-	}
-	return results[:len(cmds)]
-}
-
-func (c *conn) finish(last rueidis.RedisResult) {
-	if last.NonRedisError() == nil {
-		c.answers.Add(1)
-		c.abandoned.Store(0)
-	} else {
-		c.abandoned.Add(1)
-	}
-	c.calls.Add(-1)
 }
