@@ -104,7 +104,7 @@ func (w *Writer[V]) answer(r *read[V], p store.Pending, patient bool) bool {
 		*a = w.answerOf(p.Sealed)
 	case p.Base != nil:
 		*a = w.answerOf(store.QueuedWrite{Op: store.OpSet, Value: *p.Base, Delta: p.Sealed.Delta + p.Open.Delta})
-	case r.asked && (untouched(r.before, p) || !patient):
+	case r.asked && (untouched(r.before, p) || !patient && unsettled(r.before, p)):
 		// An increment whose flush has failed, or hangs, is taken not to have landed. If
 		// it has, the sum is too high until its settlement invalidates the key.
 		a.Value, a.Err = w.add(a.Value, r.before.Sealed.Delta+r.before.Open.Delta)
@@ -118,6 +118,11 @@ func (w *Writer[V]) answer(r *read[V], p store.Pending, patient bool) bool {
 func untouched(before, after store.Pending) bool {
 	return before.Sealed.ID == after.Sealed.ID && before.Takes == after.Takes &&
 		(before.Open.ID == after.Open.ID || before.Open.ID == 0)
+}
+
+// unsettled reports that the oldest write that was queued before still is.
+func unsettled(before, after store.Pending) bool {
+	return cmp.Or(before.Sealed.ID, before.Open.ID) == cmp.Or(after.Sealed.ID, after.Open.ID)
 }
 
 func (w *Writer[V]) answerOf(q store.QueuedWrite) extend.Answer[V] {

@@ -77,6 +77,20 @@ func TestAnIncrementIsReadOnceAtEveryStageOfItsFlush(t *testing.T) {
 	}
 }
 
+func TestASlowLoadCountsAFlushedIncrementOnce(t *testing.T) {
+	both(t, func(t *testing.T, f *fleet) {
+		f.rows["k"] = 10
+		p := f.node(options{})
+		p.add("k", 1)
+		got, err := p.cache.Get(t.Context(), "k", func(ctx context.Context, key string) (int64, error) {
+			time.Sleep(3500 * ms) // longer than a read waits for a flush
+			return f.load(ctx, key)
+		})
+		must(t, err)
+		equal(t, "the value", got, 11)
+	})
+}
+
 func TestAHotCounterCostsTheOriginLittle(t *testing.T) {
 	both(t, func(t *testing.T, f *fleet) {
 		p := f.node(options{})
