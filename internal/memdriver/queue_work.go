@@ -46,6 +46,7 @@ func (q *queue) lease(from *keyLine, limit int, token uint64, now time.Time) (wr
 		if k.sealed.ID == 0 || k.open.ID != 0 && k.open.Op != store.OpIncrement {
 			if k.sealed.ID != 0 {
 				q.writes--
+				k.record.Strikes = 0
 			}
 			k.sealed, k.open = k.open, store.QueuedWrite{}
 		}

@@ -108,7 +108,7 @@ type Order struct {
 	Token uint64 // random, never zero
 	// RetryLimit is the most writes to take again, the longest due first. One that has
 	// Failures is taken alone. One whose open successor is not an OpIncrement is
-	// dropped, and the successor inherits its Record.
+	// dropped, and the successor inherits its Failures but not its Strikes.
 	RetryLimit int
 	// Limit is the most open writes to take, the oldest first. None is taken unless
 	// that many are ready, or the oldest has waited for Delay.

@@ -38,7 +38,7 @@ for _, s in ipairs(candidates) do
   leaving[#leaving + 1] = s.key
   if s.id ~= 0 and (s.sealed == 0 or retry_in <= 0 and s.op ~= INCREMENT) then
     if s.sealed ~= 0 then
-      dropped[#dropped + 1] = text(s.sealed)
+      dropped[#dropped + 1], s.strikes = text(s.sealed), 0
     end
     s.sealed, s.sealed_op, s.sealed_delta = s.id, s.op, s.delta
     s.id, s.op, s.delta = 0, 0, 0

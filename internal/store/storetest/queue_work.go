@@ -63,7 +63,7 @@ func takeTests() map[string]func(*queueSuite) {
 			s.settle(theirs, flushed, "a", "b")
 			time.Sleep(2 * time.Millisecond)
 			alone := s.gets(theirs, -10, set("c", "2"))[0]
-			s.equal("record", alone.Record, failed.Record)
+			s.equal("the record of a replacement", alone.Record, store.Record{Failures: 2})
 			s.equal("passed", alone.Passed, true)
 			between(s.suite, "failing", alone.Failing, time.Millisecond, patience)
 			s.settle(theirs, flushed, "c")
