@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/corralcache/corral"
 	"github.com/corralcache/corral/internal/store"
 )
 
@@ -140,12 +141,20 @@ func (w *Writer[V]) send(ctx context.Context, p *parcel) {
 	w.addToFilter(ctx, p.writes)
 	o.serial++
 	var status store.QueueStatus
+	var doubt error // of an attempt that may have arrived
 	p.err = w.insist(ctx, func() (err error) {
 		p.admissions, status, err = w.queue.Append(ctx, w.cache.Name, store.Parcel{
 			Sender: o.sender, Serial: o.serial, Writes: p.writes, MaxBacklog: w.options.MaxBacklog,
 		})
+		if !errors.Is(err, store.ErrRefused) {
+			doubt = err
+		}
 		return err
 	})
+	if doubt != nil && errors.Is(p.err, store.ErrRefused) {
+		// A full store may have evicted that attempt's receipt, so its refusal proves nothing.
+		p.err = fmt.Errorf("%w: %w", corral.ErrStoreUnavailable, doubt)
+	}
 	if p.err != nil {
 		return
 	}

@@ -123,7 +123,7 @@ func (w *Writer[V]) checkStore(ctx context.Context) error {
 		switch {
 		case policy != "" && !w.options.AllowEviction:
 			return fmt.Errorf("writebehind: Redis has maxmemory-policy %s, which would evict the queue; "+
-				"use noeviction or volatile-lru, give Options.Store another Redis, or set Options.AllowEviction", policy)
+				"use noeviction, give Options.Store another Redis, or set Options.AllowEviction", policy)
 		case err == nil:
 			return nil
 		case calls == 3 || time.Now().After(deadline) || pause.For(ctx, 50*time.Millisecond) != nil:

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/corralcache/corral"
+	"github.com/corralcache/corral/internal/store"
 	"github.com/corralcache/corral/internal/store/faulty"
 	"github.com/corralcache/corral/memstore"
 	"github.com/corralcache/corral/writebehind"
@@ -141,6 +142,31 @@ func TestALostReplyCountsOnce(t *testing.T) {
 		p.drain()
 		equal(t, "appends", p.link.Calls("Append"), 2)
 		equal(t, "batches", f.batches(), [][]write{{add("k", 1)}})
+	})
+}
+
+func TestARefusalAfterALostReplyLeavesTheWriteInDoubt(t *testing.T) {
+	shared(t, func(t *testing.T, f *fleet) {
+		p := f.node(options{})
+		var lost atomic.Bool
+		p.link.After(func(_ context.Context, call faulty.Call) error {
+			if call.Method == "Append" && !lost.Swap(true) {
+				return faulty.ErrCut
+			}
+			return nil
+		})
+		p.link.Before(func(_ context.Context, call faulty.Call) error {
+			if call.Method == "Append" && lost.Load() {
+				return store.ErrRefused // as a full store does that has evicted the receipt
+			}
+			return nil
+		})
+		err := p.Increment(t.Context(), "k", 1)
+		is(t, err, corral.ErrStoreUnavailable)
+		equal(t, "said not to be queued", errors.Is(err, writebehind.ErrBacklogFull), false)
+		is(t, p.Increment(t.Context(), "k", 1), writebehind.ErrBacklogFull)
+		p.drain()
+		equal(t, "the origin", f.table()["k"], 1)
 	})
 }
 
