@@ -32,8 +32,9 @@ type member struct {
 	name  string
 	draft atomic.Uint64 // of the build that this node is running
 
-	turn              chan struct{} // held during a call; guards the next line
+	turn              chan struct{} // held during a call; guards the next two lines
 	serial, confirmed uint64        // see store.Addition
+	lastID            uint64        // of the finished bitmap, in the last reply
 
 	mu     sync.Mutex
 	unsent []bitmap.Hash
@@ -152,6 +153,11 @@ func (f *Filter) send() (state store.FilterState, complete bool, err error) {
 	}
 	if m.confirmed = add.Serial; add.Leave {
 		m.serial, m.confirmed = 0, 0
+	} else if state.ID != m.lastID {
+		// A store that goes back to the bitmap before has lost keys, just as if it had
+		// lost an Add. One more call, with a new serial, makes that show.
+		m.lastID, complete = state.ID, false
+		m.serial++
 	}
 	if m.stored = last; m.dropped <= last {
 		if m.unsent = m.unsent[len(add.Hashes):]; len(m.unsent) == 0 {

@@ -48,6 +48,7 @@ func (f *Filter) Rebuild(ctx context.Context) error {
 		}
 		switch err {
 		case nil:
+			_, _ = f.flush() // from here on, this node notices if the store undoes the build
 			return nil
 		case errTaken:
 			err = pause.For(ctx, pollEvery)

@@ -1,6 +1,7 @@
 package bloom_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"regexp"
@@ -106,18 +107,26 @@ func TestRedisLosesTheFilterOrAPartOfIt(t *testing.T) {
 	}
 }
 
-// A restart from a snapshot undoes adds, as a failover may.
+// A restart from a snapshot undoes writes, as a failover may.
 func TestRedisRollsBack(t *testing.T) {
 	t.Parallel()
-	r, o := testserver.StartRedis(t), &origin{keys: []string{"old"}}
-	filter := o.onRedis(t, r.URL(), 1000)
-	r.Do("SAVE")
-	o.insert("new")
-	must(t, filter.Add(t.Context(), "new"))
-	r.Restart()
-	testserver.Eventually(t, "a rebuild", func() bool { return o.listed() > 1 })
-	wait(t, filter)
-	passes(t, filter, "old", "new")
+	for undone, takeIn := range map[string]func(*bloom.Filter, context.Context) error{
+		"an add":    func(f *bloom.Filter, ctx context.Context) error { return f.Add(ctx, "new") },
+		"a rebuild": (*bloom.Filter).Rebuild,
+	} {
+		t.Run(undone, func(t *testing.T) {
+			r, o := testserver.StartRedis(t), &origin{keys: []string{"old"}}
+			filter := o.onRedis(t, r.URL(), 1000)
+			r.Do("SAVE")
+			o.insert("new")
+			must(t, takeIn(filter, t.Context()))
+			listed := o.listed()
+			r.Restart()
+			testserver.Eventually(t, "a rebuild", func() bool { return o.listed() > listed })
+			wait(t, filter)
+			passes(t, filter, "old", "new")
+		})
+	}
 }
 
 func TestOneNodeIsCutOffFromRedis(t *testing.T) {
