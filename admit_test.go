@@ -267,3 +267,16 @@ func TestFilter(t *testing.T) {
 		a.want("absent", constant("v"), "v")
 	})
 }
+
+func TestAWriteWhoseReplyIsLostOutlivesARebuildOfTheFilter(t *testing.T) {
+	both(t, func(t *testing.T, f *fleet) {
+		filter := new(setFilter)
+		a := f.node(options{Filter: filter})
+		_, err := a.WriteThrough(t.Context(), "k", func(context.Context, string) (string, error) {
+			filter.keys.Clear() // the rebuild listed the origin before the write arrived
+			return "", errOrigin
+		})
+		equal(t, "failed", errors.Is(err, corral.ErrWriteFailed), true)
+		a.want("k", constant("v"), "v")
+	})
+}

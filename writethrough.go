@@ -38,10 +38,13 @@ func (c *Cache[V]) WriteThrough(ctx context.Context, key string, write Loader[V]
 
 	// Unless the new value gets stored, nobody knows what the origin has, so the key
 	// is deleted: also after a failure, which may have been a lost reply, and a panic.
-	stored := false
+	added, stored := false, false
 	defer func() {
 		if stored {
 			return
+		}
+		if !added {
+			c.addToFilter(ctx, key)
 		}
 		if failure := c.node.Delete(t.ctx, c.options.Name, []string{key}); err == nil {
 			err = failure
@@ -54,6 +57,7 @@ func (c *Cache[V]) WriteThrough(ctx context.Context, key string, write Loader[V]
 		return zero, fmt.Errorf("%w: %w", ErrWriteFailed, err)
 	}
 	c.addToFilter(ctx, key) // a rebuild that began during the write may have missed it
+	added = true
 
 	now := c.node.Now()
 	d := c.draft(key, c.clone(&item[V]{value: value}), false, Policy{}, now-start)
