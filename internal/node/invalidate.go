@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -54,8 +53,10 @@ func (n *Node) InvalidateTags(ctx context.Context, tags []string) error {
 func (n *Node) invalidateAll(ctx context.Context, kind bus.Kind, scope string, items []string) (first error) {
 	ctx = context.WithoutCancel(ctx)
 	for part := range slices.Chunk(items, chunk) {
-		_, err := n.invalidate(ctx, n.message(kind, scope, part))
-		first = cmp.Or(first, err)
+		// A part that may be undone matters more than one that only the replicas missed.
+		if _, err := n.invalidate(ctx, n.message(kind, scope, part)); first == nil || inDoubt(err) && !inDoubt(first) {
+			first = err
+		}
 	}
 	return first
 }
