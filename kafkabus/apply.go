@@ -2,11 +2,13 @@ package kafkabus
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/corralcache/corral/internal/pause"
+	"github.com/corralcache/corral/internal/store"
 )
 
 const (
@@ -29,23 +31,39 @@ func (c *Consumer) steps(b batch) []step {
 		keys, tags, patterns := distinct(in.Keys), distinct(in.Tags), distinct(in.Patterns)
 		for _, t := range c.targets {
 			for part := range slices.Chunk(tags, itemsAtOnce) {
-				quick = append(quick, func(ctx context.Context) error { return t.node.InvalidateTags(ctx, part) })
+				quick = append(quick, t.step(false, func(ctx context.Context) error { return t.node.InvalidateTags(ctx, part) }))
 			}
 			if t.only != "" && t.only != in.Cache {
 				continue
 			}
 			for part := range slices.Chunk(keys, itemsAtOnce) {
-				quick = append(quick, func(ctx context.Context) error { return t.node.Delete(ctx, in.Cache, part) })
+				quick = append(quick, t.step(false, func(ctx context.Context) error { return t.node.Delete(ctx, in.Cache, part) }))
 			}
 			for _, pattern := range patterns {
-				scans = append(scans, func(ctx context.Context) error {
+				scans = append(scans, t.step(true, func(ctx context.Context) error {
 					_, err := t.node.DeleteMatching(ctx, in.Cache, pattern)
 					return err
-				})
+				}))
 			}
 		}
 	}
 	return append(quick, scans...)
+}
+
+// step holds the repeats of a failed invalidation back until they can succeed. Each
+// would drop its keys from memory again, which is all that a cache has in an outage.
+func (t target) step(scans bool, invalidate step) step {
+	var failure error
+	return func(ctx context.Context) error {
+		if failure != nil && t.node.Shared() && (t.node.Down() || scans && t.node.Driver().Reach(ctx) != nil) {
+			return failure
+		}
+		// Replicas get from the primary what they have missed.
+		if failure = invalidate(ctx); errors.Is(failure, store.ErrUnreplicated) {
+			failure = nil
+		}
+		return failure
+	}
 }
 
 // persist repeats a step until it has taken effect, and reports false if ctx or its

@@ -3,13 +3,17 @@ package kafkabus
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/corralcache/corral/internal/pause"
 )
 
 // recordsAtOnce is how many records are merged, applied and then committed together.
@@ -79,7 +83,7 @@ func (c *Consumer) run(ctx context.Context, s *session) {
 		stuck := c.consume(ctx, s.client)
 		// Without this member, the group gives its partitions to one that may reach the store.
 		s.close()
-		if stuck == nil || !c.persist(ctx, stuck, forever) {
+		if stuck != nil && !c.persist(ctx, stuck, forever) || ctx.Err() != nil {
 			return
 		}
 		var err error
@@ -91,14 +95,17 @@ func (c *Consumer) run(ctx context.Context, s *session) {
 	}
 }
 
-// consume runs until ctx ends, or else returns a step that the store has long refused.
+// consume runs until ctx ends or the client is of no more use, or else returns a step
+// that the store has long refused.
 func (c *Consumer) consume(ctx context.Context, client *kgo.Client) (stuck step) {
 	for {
 		fetches := client.PollRecords(ctx, recordsAtOnce)
 		if ctx.Err() != nil || fetches.IsClientClosed() {
 			return nil
 		}
+		recreated := false // a client never reads a new topic under a name that it knows
 		fetches.EachError(func(topic string, partition int32, err error) {
+			recreated = recreated || errors.Is(err, kerr.UnknownTopicID)
 			c.complain("kafkabus: reading failed, and is tried again", "topic", topic, "partition", partition, "error", err)
 		})
 
@@ -120,6 +127,10 @@ func (c *Consumer) consume(ctx context.Context, client *kgo.Client) (stuck step)
 		}
 		client.MarkCommitRecords(records...)
 		c.applied.Add(uint64(len(records) - skipped))
+		if recreated {
+			_ = pause.For(ctx, longestPause)
+			return nil
+		}
 	}
 }
 

@@ -77,7 +77,10 @@ func decode(_ context.Context, record *kgo.Record) ([]Invalidation, error) {
 	}
 	var m message
 	err := json.Unmarshal(value, &m)
+	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
+	case m.Version == formatVersion && mistyped: // the other fields have been read
+		err = fmt.Errorf("a field has the wrong type (%w); mend its producer", err)
 	case m.Version != formatVersion && (m.Version != 0 || err == nil):
 		return nil, fmt.Errorf(`the value has "version" %d or none, and this release reads %d`, m.Version, formatVersion)
 	case err != nil:

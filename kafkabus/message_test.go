@@ -59,6 +59,7 @@ func TestWhatOtherProducersWrite(t *testing.T) {
 		{`{"version":1,"keys":[4.0,1e3,true,[],{},{"base64":"!"}]}`, "", "an item"},
 		{`{"version":1,"key":"a"}`, "", "none of"},
 		{`{"version":1,"keys":"a"}`, "", "keys"},
+		{`{"version":1,"tags":"t","keys":["a"]}`, "a", "tags"},
 		{`{"version":"1","keys":["a"]}`, "", "version"},
 		{`{"version":2,"keys":{"new":"shape"}}`, "", `"version" 2`},
 		{`{"keys":["a"]}`, "", `"version"`},

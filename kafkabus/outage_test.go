@@ -3,8 +3,10 @@ package kafkabus
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -12,7 +14,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
+	"github.com/corralcache/corral/internal/memdriver"
+	"github.com/corralcache/corral/internal/node"
+	"github.com/corralcache/corral/internal/store/faulty"
 	"github.com/corralcache/corral/internal/testserver"
+	"github.com/corralcache/corral/redisstore"
 )
 
 func TestARestartedConsumerGoesOnWhereItStopped(t *testing.T) {
@@ -107,6 +113,55 @@ func TestAMissingTopicIsNamedAndReadOnceItExists(t *testing.T) {
 	must(t, k.client().ProduceSync(t.Context(), &kgo.Record{Topic: "later", Value: []byte(deleting("b")[0])}).FirstErr())
 	awaitApplied(t, consumer, 2)
 	equal(t, "held", held(t, users, "a", "b"), "")
+}
+
+func TestATopicIsDeletedAndMadeAgain(t *testing.T) {
+	k, store := startKafka(t), openStore(t, testserver.StartRedis(t).URL())
+	shared, lone, publisher := newCache(t, "users", store, "a", "b"), newCache(t, "users", nil, "a", "b"), k.publisher()
+	member, _ := k.consumer(ConsumerOptions{Store: store, Group: "g"})
+	reader, _ := k.consumer(ConsumerOptions{Caches: []Cache{lone}})
+	must(t, publisher.Publish(t.Context(), Invalidation{Cache: "users", Keys: []string{"a"}}))
+	awaitApplied(t, member, 1)
+	awaitApplied(t, reader, 1)
+
+	must(t, k.DeleteTopic(topic))
+	must(t, k.CreateTopic(topic, partitions, nil))
+	eventually(t, "a publication", func() bool {
+		return publisher.Publish(t.Context(), Invalidation{Cache: "users", Keys: []string{"b"}}) == nil
+	})
+	eventually(t, "the keys to go", func() bool { return held(t, shared, "a", "b")+held(t, lone, "a", "b") == "" })
+}
+
+func TestMissingReplicasDoNotHoldTheConsumerUp(t *testing.T) {
+	k := startKafka(t)
+	store, err := redisstore.Open(testserver.StartRedis(t).URL(), redisstore.Timeout(10*time.Second), redisstore.WaitForReplicas(1, time.Millisecond))
+	must(t, err)
+	t.Cleanup(func() { must(t, store.Close()) })
+	users := newCache(t, "users", store, "a", "b")
+	consumer, _ := k.consumer(ConsumerOptions{Store: store, Group: "g"})
+	k.produce(deleting("a")...)
+	awaitApplied(t, consumer, 1)
+	equal(t, "held", held(t, users, "a", "b"), "b")
+}
+
+func TestAStalledStepEmptiesMemoryOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link := faulty.Wrap(memdriver.NewServer().Connect())
+		n := node.New(link)
+		defer n.Close()
+		c := &Consumer{targets: []target{{node: n}}, options: ConsumerOptions{Logger: slog.New(slog.DiscardHandler)}}
+		link.Cut()
+		time.Sleep(10 * time.Second) // the breaker opens
+		tries := 0
+		next := c.targets[0].step(false, func(ctx context.Context) error {
+			tries++
+			return n.Delete(ctx, "users", []string{"a"})
+		})
+		equal(t, "applied in the outage", c.persist(t.Context(), next, time.Minute), false)
+		equal(t, "tries", tries, 1)
+		link.Restore()
+		equal(t, "applied after it", c.persist(t.Context(), next, time.Minute), true)
+	})
 }
 
 func TestSASL(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -72,6 +73,9 @@ func (p *Publisher) Publish(ctx context.Context, invalidations ...Invalidation) 
 		case err = <-results:
 		case <-ctx.Done():
 			err = ctx.Err()
+		}
+		if errors.Is(err, kerr.UnknownTopicID) { // the topic was deleted and made again
+			p.client.PurgeTopicsFromClient(p.topic)
 		}
 		if err != nil {
 			return fmt.Errorf("kafkabus: topic %q is not known to have the invalidation; publish it again: %w", p.topic, err)
