@@ -58,7 +58,9 @@ func (w *Writer[V]) eachDeadLetter(ctx context.Context, yield func(DeadLetter[V]
 
 // Requeue queues dead letters again, oldest first, as new writes with new IDs, and
 // counts them. One that is Outdated is discarded instead, as it would undo the later
-// write. IDs that are no longer there are skipped, so the call can be repeated.
+// write. Any other comes after the increments made since it was buried, so a Set or
+// Delete replaces those. IDs that are no longer there are skipped, so the call can be
+// repeated.
 func (w *Writer[V]) Requeue(ctx context.Context, ids ...int64) (int, error) {
 	return w.exhume(ctx, ids, true)
 }

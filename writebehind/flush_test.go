@@ -42,6 +42,23 @@ func TestAnOutageBacksOffAndBuriesNothing(t *testing.T) {
 	})
 }
 
+func TestAnOutageDoesNotBuryAWriteThatFailedBeforeIt(t *testing.T) {
+	both(t, func(t *testing.T, f *fleet) {
+		p := f.node(options{})
+		f.hooks(refusing(errOrigin, "k"), nil)
+		p.set("k", 1)
+		p.set("other", 1)
+		pass(2 * sec)
+		equal(t, "the origin", f.table(), map[string]int64{"other": 1})
+		f.hooks(failing, nil)
+		pass(50 * time.Minute)
+		p.holds(1, 0)
+		f.hooks(nil, nil)
+		p.drain()
+		equal(t, "the origin", f.table(), map[string]int64{"k": 1, "other": 1})
+	})
+}
+
 func TestRetriesBackOffUntilMaxOutage(t *testing.T) {
 	both(t, func(t *testing.T, f *fleet) {
 		var times []time.Time
@@ -99,13 +116,16 @@ func TestDeadLetters(t *testing.T) {
 		p.add("b", 3)
 		p.set("c", 4)
 		p.set("d", 5)
-		p.set("good", 1)
 		p.reads("a", 2)
-		pass(10 * time.Minute)
+		for range 300 {
+			p.set("good", 1)
+			pass(sec)
+		}
+		pass(2 * sec)
 		p.holds(0, 4)
 		p.reads("a", 1)
 		alone := slices.DeleteFunc(f.batches(), func(b []write) bool { return len(b) > 1 || b[0].Key != "d" })
-		if len(alone) < 10 || len(alone) > 12 {
+		if len(alone) < 10 || len(alone) > 15 { // the first few are too quick for a flush between them
 			t.Errorf("%d attempts", len(alone))
 		}
 
@@ -234,7 +254,7 @@ func TestAValueOfAnotherTypeIsNotFlushedAsZero(t *testing.T) {
 		store, _ := f.connect()
 		old := newWriter(t, newCache(t, corral.Options[[]int]{Store: store}), writebehind.Options[[]int]{Workers: corral.Off})
 		must(t, old.Set(t.Context(), "list", []int{1}))
-		p := f.node(options{})
+		p := f.node(options{MaxOutage: time.Minute})
 		p.set("number", 1)
 		_, err := p.get("list")
 		is(t, err, corral.ErrLoadFailed)

@@ -39,8 +39,8 @@ type Options[V any] struct {
 	// further one, up to 30 s. The default is 100 ms.
 	RetryDelay time.Duration
 	// MaxAttempts is how often a write may fail by itself before it becomes a dead
-	// letter. Failures count only once the origin has taken some other write, or
-	// MaxOutage has passed. The default is 10.
+	// letter. A failure counts only if the origin has taken some other write since the
+	// last that counted, or MaxOutage has passed since the first. The default is 10.
 	MaxAttempts int
 	// MaxOutage is how long a write's failures are put down to an origin that takes
 	// no write at all. The default is an hour. With Off every failure counts.

@@ -66,6 +66,7 @@ func (q *queue) lease(from *keyLine, limit int, token uint64, now time.Time) (wr
 func (c *Conn) Settle(ctx context.Context, cache string, token uint64, settlements []store.Settlement) (held int, err error) {
 	err = c.inQueue(ctx, cache, func(q *queue, now time.Time, _ bool) {
 		before := q.flushes
+		var struck []*queuedKey
 		for _, s := range settlements {
 			k := q.keys[s.Key]
 			if k == nil || k.token != token {
@@ -76,6 +77,9 @@ func (c *Conn) Settle(ctx context.Context, cache string, token uint64, settlemen
 			case store.Extend:
 				k.due = now.Add(store.Lease)
 			case store.Retry:
+				if s.Record.Strikes > k.record.Strikes {
+					struck = append(struck, k)
+				}
 				if k.token, k.record, k.due = 0, s.Record, now.Add(s.After); s.After == 0 {
 					k.due = time.Unix(0, 0)
 				}
@@ -91,6 +95,10 @@ func (c *Conn) Settle(ctx context.Context, cache string, token uint64, settlemen
 				q.remove(k)
 			}
 			q.file(k)
+		}
+		// Each strike needs a flush of its own, or an outage would add the rest.
+		for _, k := range struck {
+			k.flushesThen = q.flushes
 		}
 	})
 	return held, err

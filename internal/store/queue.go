@@ -129,7 +129,9 @@ type Taken struct {
 	QueuedWrite
 	Record
 	Failing time.Duration // since its first Retry
-	Passed  bool          // another write has been Flushed since then, or in the same step
+	// Passed says that another write has been Flushed since then, or in the same step.
+	// Once a Retry has added to its Strikes, only the steps after that one count.
+	Passed bool
 }
 
 // Record is what workers hold against a write.

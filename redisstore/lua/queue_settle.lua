@@ -2,7 +2,7 @@
 -- detail of a retry is its delay, failures and strikes; of a burial, the reason.
 -- Returns how many the token still had.
 local by_key = load(ARGV, 2, 3)
-local states, due, leaving, flushes_before = {}, {}, {}, flushes
+local states, due, leaving, struck, flushes_before = {}, {}, {}, {}, flushes
 for i = 2, #ARGV, 3 do
   local s, fate, detail = by_key[ARGV[i]], ARGV[i + 1], ARGV[i + 2]
   if s.token == ARGV[1] then
@@ -12,6 +12,9 @@ for i = 2, #ARGV, 3 do
     elseif fate == 'r' then
       local after, failures, strikes = string.match(detail, '(%d+) (%d+) (%d+)')
       push(due, after == '0' and '0' or text(micros + after), s.key)
+      if tonumber(strikes) > s.strikes then
+        struck[#struck + 1] = s
+      end
       s.token, s.failures, s.strikes = NOBODY, tonumber(failures), tonumber(strikes)
       if s.failed == 0 then
         s.failed, s.flushes_then = micros, flushes_before
@@ -29,6 +32,10 @@ for i = 2, #ARGV, 3 do
       s.token, s.takes, s.failures, s.strikes, s.failed, s.flushes_then = NOBODY, 0, 0, 0, 0, 0
     end
   end
+end
+-- Each strike needs a flush of its own, or an outage would add the rest.
+for _, s in ipairs(struck) do
+  s.flushes_then = flushes
 end
 bulk(due, 'ZADD', TAKEN)
 bulk(leaving, 'ZREM', TAKEN)

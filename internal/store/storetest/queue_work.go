@@ -50,6 +50,23 @@ func takeTests() map[string]func(*queueSuite) {
 			}
 			s.equal("the old holder", s.settle(mine, flushed, "a"), 0)
 		},
+		"a strike uses up the flushes so far": func(s *queueSuite) {
+			strike := func(n int) store.Settlement {
+				return store.Settlement{Key: "a", Fate: store.Retry, Record: store.Record{Failures: n, Strikes: n}}
+			}
+			passed := func() bool { return s.gets(mine, -1, set("a", "1"))[0].Passed }
+			s.append(set("a", "1"), set("b", "1"), set("c", "1"))
+			s.take(store.Order{Token: mine, Limit: 2})
+			_, err := s.driver.Settle(s.Context(), cache, mine, []store.Settlement{strike(1), {Key: "b", Fate: store.Flushed}})
+			s.ok(err)
+			s.equal("by a flush in the step of the strike", passed(), false)
+			s.gets(theirs, 1, set("c", "1"))
+			s.settle(theirs, flushed, "c")
+			s.settle(mine, strike(1), "a")
+			s.equal("by a later flush", passed(), true)
+			s.settle(mine, strike(2), "a")
+			s.equal("after the next strike", passed(), false)
+		},
 		"retries": func(s *queueSuite) {
 			s.append(set("a", "1"), set("b", "1"), set("c", "1"), set("d", "1"), set("later", "1"))
 			s.take(store.Order{Token: mine, Limit: 10})
