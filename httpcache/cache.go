@@ -3,8 +3,8 @@
 // however many nodes, the handler behind it is called once.
 //
 // It shares what the handler marks as cacheable, or what Options.DefaultTTL covers,
-// and never a response that is private, is no-store or sets a cookie. docs/http.md
-// has the rules.
+// and never a response that sets a cookie, or is private or no-store by the field
+// that applies: CDN-Cache-Control, or else Cache-Control. docs/http.md has the rules.
 package httpcache
 
 import (

@@ -41,7 +41,8 @@ type call struct {
 	cancel context.CancelFunc
 	header http.Header // the handler's own
 
-	// The mutex is against the timer. Once settled is closed, these no longer change.
+	// The mutex is against the timer. Once settled is closed, these no longer change,
+	// but that deliver takes the body.
 	mu        sync.Mutex
 	status    int
 	sent      http.Header // as it was at WriteHeader
@@ -105,6 +106,12 @@ func (h *handler) call(r *http.Request, judge func(int, http.Header) (terms, pat
 func (c *call) end(broken int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for name := range c.header {
+		if strings.HasPrefix(name, http.TrailerPrefix) && !c.streaming && broken == 0 && hasBody(c.status) {
+			c.flushed = true // only a chunked body can have trailers
+			c.stream("stream")
+		}
+	}
 	c.broken, c.ended = broken, true
 	if c.timer != nil {
 		c.timer.Stop()

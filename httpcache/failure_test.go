@@ -220,3 +220,27 @@ func TestAClosedCacheForwards(t *testing.T) {
 		want(t, s.do("POST /"), 200, "3")
 	})
 }
+
+func TestOneUsersTimeoutIsNotAnothers(t *testing.T) {
+	for _, field := range []string{"Cookie", "Authorization"} {
+		t.Run(field, func(t *testing.T) {
+			inFakeTime(t, func(t *testing.T, nodes int) {
+				s := newSite(t, nodes, httpcache.Options{LoadTimeout: time.Second}, func(w http.ResponseWriter, r *http.Request) {
+					if r.Header.Get(field) == "0" {
+						<-r.Context().Done()
+					}
+					fmt.Fprint(w, r.Header.Get(field))
+				})
+				answers, _ := s.together(10, func(i int) *http.Request {
+					time.Sleep(time.Duration(i) * time.Millisecond)
+					return request("/me", fmt.Sprint(field, ": ", i))
+				})
+				want(t, answers[0], 504, "Gateway Timeout\n")
+				for i := 1; i < len(answers); i++ {
+					want(t, answers[i], 200, fmt.Sprint(i))
+				}
+				s.wantCalls(10)
+			})
+		})
+	}
+}

@@ -5,6 +5,9 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
+
+	"github.com/corralcache/corral/internal/httpfield"
 )
 
 // forward gives a request to the handler as it is, on its own goroutine.
@@ -21,20 +24,15 @@ func (h *handler) forward(w http.ResponseWriter, r *http.Request, reason string)
 	// commit after it has begun to answer. So the cache is told at the end, and also
 	// beforehand if any of the answer may leave earlier.
 	tags := h.urlTags(r)
-	returned := false
-	invalidate := func() {
-		unknown := !returned || r.Context().Err() != nil || f.status == http.StatusBadGateway || f.status == http.StatusGatewayTimeout
-		if f.status < 400 || unknown {
+	invalidate := func(cutShort bool) {
+		if cutShort || f.status < 400 || f.status == http.StatusBadGateway || f.status == http.StatusGatewayTimeout {
 			// A store that is down has been logged, and is told when it is back.
 			_ = h.responses.InvalidateTags(r.Context(), append(h.locationTags(r, w.Header()), tags...)...)
 		}
 	}
-	f.beforeSending = func() {
-		if f.status < 400 {
-			invalidate()
-		}
-	}
-	defer invalidate()
+	f.beforeSending = func() { invalidate(false) }
+	returned := false
+	defer func() { invalidate(!returned || r.Context().Err() != nil) }()
 	h.next.ServeHTTP(f, r)
 	f.begin(http.StatusOK)
 	returned = true
@@ -49,13 +47,19 @@ func (c *Cache) locationTags(r *http.Request, header http.Header) (tags []string
 	}
 	for _, name := range [...]string{"Location", "Content-Location"} {
 		u, err := base.Parse(header.Get(name))
-		if err == nil && header.Get(name) != "" && (u.Host == "" || canonicalHost(u.Host) == canonicalHost(r.Host)) {
+		if err == nil && header.Get(name) != "" && (u.Host == "" || goesBy(r, u.Host)) {
 			named := *r
 			named.URL, named.RequestURI = u, ""
 			tags = append(tags, c.urlTags(&named)...)
 		}
 	}
 	return tags
+}
+
+// goesBy reports whether a request was addressed to a host, here or at a proxy in front.
+func goesBy(r *http.Request, host string) bool {
+	names := slices.AppendSeq([]string{r.Host, r.URL.Host}, httpfield.Members(r.Header["X-Forwarded-Host"]))
+	return slices.ContainsFunc(names, func(name string) bool { return canonicalHost(name) == canonicalHost(host) })
 }
 
 // heldBack is less than net/http buffers of a body until its handler returns.

@@ -116,6 +116,9 @@ func (l *load) get(w http.ResponseWriter, r *http.Request, key string) (e corral
 	case errors.Is(err, corral.ErrClosed):
 		l.leave()
 		l.forward(w, r, "bypass")
+	case errors.Is(err, corral.ErrLoadFailed) && l.who != anonymous && !l.alone && !l.began.Load():
+		// What failed was asked with another's credentials, and says nothing about these.
+		l.loadAlone(w, r, l.newLoad(r, l.who, l.reason, nil), key)
 	case errors.Is(err, corral.ErrOverloaded):
 		problem(http.StatusServiceUnavailable).write(w, r, "", "corral; detail=overloaded")
 	case errors.Is(err, context.DeadlineExceeded) || r.Context().Err() != nil:

@@ -27,6 +27,8 @@ type load struct {
 	alone  bool      // nothing is shared
 	asIs   bool      // the origin sees the request's method, conditions and range
 
+	began atomic.Bool // the cache has taken up the offer
+
 	// Of the request that leaves and the load that ends, at least one sees the other.
 	left    atomic.Bool
 	outcome atomic.Pointer[outcome]
@@ -37,8 +39,9 @@ type outcome struct {
 	shared *response // what the cache was given
 	status string    // for Cache-Status
 
-	whole  *response // or else
-	stream *call
+	whole    *response // or else
+	stream   *call
+	deadline *time.Time // for writing whole, if the handler has set one
 }
 
 // errOrigin makes the cache keep the response that it has, and back off.
@@ -69,6 +72,7 @@ func (l *load) original() *http.Request {
 
 // run is the corral.EntryLoader.
 func (l *load) run(ctx context.Context, _ string, previous *corral.Entry[*response]) (*response, corral.Policy, error) {
+	l.began.Store(true)
 	r := l.original().WithContext(ctx)
 	known, reason := l.known, l.reason
 	if previous != nil && previous.Value.answers(r.Header) {
@@ -152,14 +156,14 @@ func (l *load) ask(r *http.Request, known *response) (*outcome, terms, error) {
 	case c.broken != 0:
 		return &outcome{whole: problem(c.broken)}, terms{refusal: "incomplete"}, nil
 	case !validating || c.status != http.StatusNotModified:
-		return &outcome{whole: newResponse(c.status, c.sent, c.body)}, c.terms, nil
+		return &outcome{whole: newResponse(c.status, c.sent, c.body), deadline: c.deadline}, c.terms, nil
 	}
 	header, same := known.updatedBy(c.sent)
 	if !same {
 		return l.ask(r, nil)
 	}
 	t := l.judge(known.status, header, l.who, time.Since(began))
-	return &outcome{whole: newResponse(known.status, header, known.body), status: "; fwd-status=" + strconv.Itoa(c.status)}, t, nil
+	return &outcome{whole: newResponse(known.status, header, known.body), status: "; fwd-status=" + strconv.Itoa(c.status), deadline: c.deadline}, t, nil
 }
 
 func addConditions(request http.Header, known *response) (added bool) {
@@ -198,6 +202,9 @@ func (o *outcome) write(w http.ResponseWriter, r *http.Request) {
 	if o.stream != nil {
 		o.stream.deliver(w, r, o.status)
 		return
+	}
+	if o.deadline != nil {
+		_ = http.NewResponseController(w).SetWriteDeadline(*o.deadline)
 	}
 	var age string // none says that the origin has just been asked
 	if o.whole.age > 0 {

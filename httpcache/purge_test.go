@@ -51,6 +51,7 @@ func TestWhatInvalidatesWhat(t *testing.T) {
 		"a write of no outcome": {write("PUT /a", "Status: 504"), allOfA},
 		"Location":              {write("POST /new", "Location: b"), "b"},
 		"an absolute Location":  {write("POST /new", "Location: https://example.com/b#top"), "b"},
+		"a forwarded Location":  {write("POST /new", "X-Forwarded-Host: www.example, inner.example", "Location: //www.example/b"), "b"},
 		"a foreign Location":    {write("POST /new", "Location: //other.example/a"), ""},
 		"a URL":                 {purge("https://example.com/a"), allOfA},
 		"a URL as typed":        {purge(" http://EXAMPLE.com/ü|#top\n"), "odd"},
@@ -123,21 +124,26 @@ func TestALoadThatAWriteOvertookIsNotKept(t *testing.T) {
 }
 
 func TestAWriteInvalidatesBeforeItsAnswerLeavesAndAfterItsEnd(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		get := counting(forAMinute)
-		var s *site
-		s = newSite(t, 1, httpcache.Options{}, func(w http.ResponseWriter, r *http.Request) {
-			if r.Method == http.MethodGet {
-				get(w, r)
-				return
-			}
-			w.(http.Flusher).Flush()
-			want(t, s.do("/"), 200, "2")
+	for _, status := range []int{200, 502, 504} {
+		t.Run(strconv.Itoa(status), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				get := counting(forAMinute)
+				var s *site
+				s = newSite(t, 1, httpcache.Options{}, func(w http.ResponseWriter, r *http.Request) {
+					if r.Method == http.MethodGet {
+						get(w, r)
+						return
+					}
+					w.WriteHeader(status)
+					w.(http.Flusher).Flush()
+					want(t, s.do("/"), 200, "2")
+				})
+				s.do("/")
+				s.ServeHTTP(httptest.NewRecorder(), request("PUT /"))
+				want(t, s.do("/"), 200, "3")
+			})
 		})
-		s.do("/")
-		s.ServeHTTP(httptest.NewRecorder(), request("PUT /"))
-		want(t, s.do("/"), 200, "3")
-	})
+	}
 }
 
 func TestKeyFunction(t *testing.T) {

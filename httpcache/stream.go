@@ -23,6 +23,8 @@ func (c *call) deliver(w http.ResponseWriter, r *http.Request, cacheStatus strin
 	if c.live = controller; c.deadline != nil {
 		_ = controller.SetWriteDeadline(*c.deadline)
 	}
+	collected := c.body
+	c.body = nil // a stream may last for hours
 	c.mu.Unlock()
 	defer func() {
 		c.mu.Lock()
@@ -32,8 +34,8 @@ func (c *call) deliver(w http.ResponseWriter, r *http.Request, cacheStatus strin
 
 	head.setHeader(w.Header(), "", cacheStatus)
 	w.WriteHeader(c.status)
-	if len(c.body) > 0 {
-		_, _ = w.Write(c.body) // the handler's next write fails too
+	if len(collected) > 0 {
+		_, _ = w.Write(collected) // the handler's next write fails too
 	}
 	if c.flushed {
 		_ = controller.Flush()

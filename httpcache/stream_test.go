@@ -6,10 +6,12 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/corralcache/corral/httpcache"
 )
@@ -160,4 +162,76 @@ func TestTrailersAndDeadlinesReachTheClient(t *testing.T) {
 	if body, err := io.ReadAll(res.Body); string(body) != "a" || res.Trailer.Get("Sum") != "1" || res.Trailer.Get("Late") != "2" {
 		t.Errorf("got %q with %v: %v", body, res.Trailer, err)
 	}
+}
+
+// firstWrite watches the memory of the first write, without keeping it alive.
+type firstWrite struct {
+	http.ResponseWriter
+	size   int
+	memory weak.Pointer[byte]
+}
+
+func (w *firstWrite) Write(p []byte) (int, error) {
+	if w.size == 0 {
+		w.size, w.memory = len(p), weak.Make(&p[0])
+	}
+	return len(p), nil
+}
+
+func TestAStreamLetsGoOfWhatWasCollected(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit = 1 << 16
+		client := &firstWrite{ResponseWriter: httptest.NewRecorder()}
+		s := newSite(t, 1, httpcache.Options{MaxBodyBytes: limit}, func(w http.ResponseWriter, _ *http.Request) {
+			addFields(w.Header(), forAMinute)
+			_, _ = w.Write(make([]byte, limit))
+			fmt.Fprint(w, "more")
+			synctest.Wait()
+			if runtime.GC(); client.memory.Value() != nil {
+				t.Error("the beginning of the stream is still in memory")
+			}
+		})
+		if s.ServeHTTP(client, request("/")); client.size != limit {
+			t.Errorf("the first write had %d bytes, want %d", client.size, limit)
+		}
+	})
+}
+
+func TestALiftedDeadlineHoldsForAWholeResponse(t *testing.T) {
+	server := httptest.NewUnstartedServer(newSite(t, 1, httpcache.Options{}, func(w http.ResponseWriter, _ *http.Request) {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Time{})
+		addFields(w.Header(), forAMinute)
+		fmt.Fprint(w, "a")
+	}))
+	server.Config.WriteTimeout = time.Nanosecond
+	server.Start()
+	defer server.Close()
+	res, err := server.Client().Get(server.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer res.Body.Close()
+	if body, err := io.ReadAll(res.Body); string(body) != "a" {
+		t.Errorf("got %q: %v", body, err)
+	}
+}
+
+func TestUnannouncedTrailersReachTheClient(t *testing.T) {
+	s := newSite(t, 1, httpcache.Options{}, func(w http.ResponseWriter, _ *http.Request) {
+		addFields(w.Header(), forAMinute)
+		fmt.Fprint(w, "a")
+		addFields(w.Header(), http.TrailerPrefix+"Late: 1")
+	})
+	server, client := listen(t, s)
+	for range 2 {
+		res, err := client.Get(server.URL)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if body, err := io.ReadAll(res.Body); string(body) != "a" || res.Trailer.Get("Late") != "1" {
+			t.Errorf("got %q with %v: %v", body, res.Trailer, err)
+		}
+		_ = res.Body.Close()
+	}
+	s.wantCalls(2)
 }
