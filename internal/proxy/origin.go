@@ -42,13 +42,17 @@ func (p *Proxy) front(cache http.Handler) http.Handler {
 		}
 		// Proxies that are reached under different names then share their entries.
 		if !p.config.PreserveHost || r.Host == "" {
-			r.Host = p.origin.Host
+			r.URL.Host, r.Host = r.Host, p.origin.Host // a Location may still name the former
 		}
 		client, _, _ := net.SplitHostPort(r.RemoteAddr)
 		if earlier := r.Header["X-Forwarded-For"]; len(earlier) > 0 {
 			client = strings.Join(earlier, ", ") + ", " + client
 		}
 		r.Header["X-Forwarded-For"] = []string{client}
+		if r.Method != http.MethodGet {
+			p.writes.RLock()
+			defer p.writes.RUnlock()
+		}
 		cache.ServeHTTP(w, r)
 	})
 }

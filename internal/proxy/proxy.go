@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -54,6 +55,7 @@ type Proxy struct {
 
 	public, admin net.Listener
 	draining      atomic.Bool
+	writes        sync.RWMutex // read-locked by each request that may have to invalidate
 }
 
 // Listen checks the configuration and takes the addresses.
@@ -139,7 +141,7 @@ func (p *Proxy) Serve(ctx context.Context) error {
 	failed := make(chan error, 2)
 	start := func(listener net.Listener, handler http.Handler) *http.Server {
 		server := &http.Server{
-			Handler:           p.limitStalls(handler),
+			Handler:           p.watchUploads(handler),
 			ReadHeaderTimeout: headerTimeout,
 			IdleTimeout:       idleTimeout,
 			MaxHeaderBytes:    maxHeaderBytes,
@@ -181,6 +183,9 @@ func (p *Proxy) close() {
 			_ = listener.Close()
 		}
 	}
+	// A write that was cut off may have landed. Its request has ended, so it is not long.
+	p.writes.Lock()
+	defer p.writes.Unlock()
 	_ = p.cache.Close()
 	p.transport.CloseIdleConnections()
 }

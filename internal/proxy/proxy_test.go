@@ -14,6 +14,7 @@ import (
 
 	"github.com/corralcache/corral/httpcache"
 	"github.com/corralcache/corral/internal/testserver"
+	"github.com/corralcache/corral/memstore"
 	"github.com/corralcache/corral/redisstore"
 )
 
@@ -214,6 +215,27 @@ func TestDraining(t *testing.T) {
 	}
 }
 
+func TestAWriteThatIsCutOffStillInvalidates(t *testing.T) {
+	var calls atomic.Int64
+	arrived, store := make(chan struct{}), memstore.New()
+	t.Cleanup(func() { _ = store.Close() })
+	config := Config{DrainTimeout: time.Millisecond, Cache: httpcache.Options{Store: store}, Origin: startOrigin(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodDelete {
+			close(arrived)
+			<-r.Context().Done()
+			return
+		}
+		w.Header().Set("Cache-Control", "max-age=3600")
+		fmt.Fprintf(w, "call %d.", calls.Add(1))
+	})}
+	leaving := start(t, config)
+	leaving.get("/a").want(t, 200, "call 1.")
+	go ask(leaving.public, "DELETE /a", "")
+	<-arrived
+	leaving.stop()
+	start(t, config).get("/a").want(t, 200, "call 2.")
+}
+
 func TestLimitsOnClients(t *testing.T) {
 	const stall = 500 * time.Millisecond
 	ended := make(chan struct{})
@@ -243,4 +265,72 @@ func TestLimitsOnClients(t *testing.T) {
 	if got := p.raw("GET / HTTP/1.1\r\nHost: a\r\nLong: " + strings.Repeat("a", 80<<10) + "\r\n\r\n"); !strings.Contains(got, " 431 ") {
 		t.Errorf("a huge header got %.40q", got)
 	}
+}
+
+func TestAnUploadGoesOnAfterTheAnswerHasBegun(t *testing.T) {
+	p := start(t, Config{Origin: startOrigin(t, func(w http.ResponseWriter, r *http.Request) {
+		controller := http.NewResponseController(w)
+		_ = controller.EnableFullDuplex()
+		_ = controller.Flush()
+		body, _ := io.ReadAll(r.Body)
+		_, _ = w.Write(body)
+	})})
+	conn, first, second := p.dial(), strings.Repeat("a", 9999), strings.Repeat("b", 9999)
+	fmt.Fprintf(conn, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", len(first+second), first)
+	res, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	fmt.Fprint(conn, second)
+	if body, err := io.ReadAll(res.Body); string(body) != first+second {
+		t.Errorf("the origin got %d bytes of %d: %v", len(body), len(first+second), err)
+	}
+}
+
+// What is left of the upload must neither be taken for a request nor be awaited forever.
+func TestAnUnfinishedUploadEndsItsConnection(t *testing.T) {
+	p := start(t, Config{Origin: startOrigin(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/refused" {
+			w.Header().Set("Connection", "close")
+			w.WriteHeader(http.StatusForbidden)
+			w.(http.Flusher).Flush()
+		} else {
+			_, _ = io.Copy(io.Discard, r.Body)
+		}
+	})}, func(p *Proxy) { p.stall = 500 * time.Millisecond })
+	for name, rest := range map[string]string{
+		"stalled":       "Content-Length: 99999\r\n\r\n" + strings.Repeat("a", 9999),
+		"not yet begun": "Content-Length: 99999\r\nExpect: 100-continue\r\n\r\n",
+		"malformed":     "Transfer-Encoding: chunked\r\n\r\nnonsense\r\nGET / HTTP/1.1\r\nHost: a\r\n\r\n",
+	} {
+		conn := p.dial()
+		fmt.Fprint(conn, "POST /refused HTTP/1.1\r\nHost: a\r\n"+rest)
+		reply, err := io.ReadAll(conn)
+		if got := string(reply); err != nil || !strings.Contains(got, "Connection: close") || strings.Contains(got, "200 OK") {
+			t.Errorf("an upload that is %s got %q, %v", name, got, err)
+		}
+	}
+
+	conn := p.dial()
+	fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\na")
+	if res, err := http.ReadResponse(bufio.NewReader(conn), nil); err != nil || res.Close {
+		t.Errorf("a whole upload cost its connection: %v, %v", res, err)
+	}
+}
+
+func TestALocationWithThePublicHostIsInvalidated(t *testing.T) {
+	var calls atomic.Int64
+	p := start(t, Config{Origin: startOrigin(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			w.Header().Set("Location", "https://www.example/a")
+			return
+		}
+		w.Header().Set("Cache-Control", "max-age=3600")
+		fmt.Fprintf(w, "call %d.", calls.Add(1))
+	})})
+	p.get("/a", "Host: www.example").want(t, 200, "call 1.")
+	ask(p.public, "POST /new", "", "Host: other.example").want(t, 200, "")
+	p.get("/a", "Host: other.example").want(t, 200, "call 1.")
+	ask(p.public, "POST /new", "", "Host: www.example").want(t, 200, "")
+	p.get("/a", "Host: www.example").want(t, 200, "call 2.")
 }
