@@ -27,7 +27,7 @@ var mutants = []mutant{
 	{
 		"the bus before the store", "P2", "internal/node/invalidate.go",
 		"return n.driver.Delete(ctx, m.Scope, m.Items)",
-		"err := cmp.Or(n.publish(ctx, m), n.driver.Delete(ctx, m.Scope, m.Items))\nif err == nil { n.apply(m, nil); m.Items = nil }\nreturn err",
+		"if err = n.publish(ctx, m); err == nil { err = n.driver.Delete(ctx, m.Scope, m.Items) }\nif err == nil { n.apply(m, nil); m.Items = nil }\nreturn err",
 	},
 	{
 		"late joiners take an overtaken result", "P2", "fetch.go",
