@@ -38,13 +38,10 @@ func (c *Cache[V]) WriteThrough(ctx context.Context, key string, write Loader[V]
 
 	// Unless the new value gets stored, nobody knows what the origin has, so the key
 	// is deleted: also after a failure, which may have been a lost reply, and a panic.
-	added, stored := false, false
+	stored := false
 	defer func() {
 		if stored {
 			return
-		}
-		if !added {
-			c.addToFilter(ctx, key)
 		}
 		if failure := c.node.Delete(t.ctx, c.options.Name, []string{key}); err == nil {
 			err = failure
@@ -56,8 +53,6 @@ func (c *Cache[V]) WriteThrough(ctx context.Context, key string, write Loader[V]
 		var zero V
 		return zero, fmt.Errorf("%w: %w", ErrWriteFailed, err)
 	}
-	c.addToFilter(ctx, key) // a rebuild that began during the write may have missed it
-	added = true
 
 	now := c.node.Now()
 	d := c.draft(key, c.clone(&item[V]{value: value}), false, Policy{}, now-start)
@@ -151,6 +146,8 @@ func (t *turn[V]) begin() node.Moment {
 // call writes the origin, and keeps the lease alive meanwhile.
 func (t *turn[V]) call(ctx context.Context, write Loader[V]) (V, error) {
 	c := t.cache
+	// However the write ends, it may have landed, and a rebuild that began meanwhile may have missed it.
+	defer c.addToFilter(ctx, t.key)
 	ctx, cancel := context.WithTimeout(nest.With(ctx, &nest.Call{Gate: c.gate, Writing: t.key}), c.options.LoadTimeout)
 	defer cancel()
 	if t.token != 0 {
