@@ -141,16 +141,9 @@ func TestACutStreamLooksCut(t *testing.T) {
 	}
 }
 
-func TestTrailersAndDeadlinesReachTheClient(t *testing.T) {
-	server := httptest.NewUnstartedServer(newSite(t, 1, httpcache.Options{}, func(w http.ResponseWriter, _ *http.Request) {
-		if err := http.NewResponseController(w).SetWriteDeadline(time.Time{}); err != nil {
-			t.Error(err)
-		}
-		addFields(w.Header(), forAMinute, "Trailer: Sum")
-		w.WriteHeader(http.StatusEarlyHints)
-		fmt.Fprint(w, "a")
-		addFields(w.Header(), "Sum: 1", http.TrailerPrefix+"Late: 2")
-	}))
+// getPastWriteTimeout asks a server that cannot answer unless the handler lifts its deadline.
+func getPastWriteTimeout(t *testing.T, handler http.HandlerFunc) (body []byte, trailer http.Header, _ error) {
+	server := httptest.NewUnstartedServer(newSite(t, 1, httpcache.Options{}, handler))
 	server.Config.WriteTimeout = time.Nanosecond
 	server.Start()
 	defer server.Close()
@@ -159,8 +152,22 @@ func TestTrailersAndDeadlinesReachTheClient(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer res.Body.Close()
-	if body, err := io.ReadAll(res.Body); string(body) != "a" || res.Trailer.Get("Sum") != "1" || res.Trailer.Get("Late") != "2" {
-		t.Errorf("got %q with %v: %v", body, res.Trailer, err)
+	body, err = io.ReadAll(res.Body)
+	return body, res.Trailer, err
+}
+
+func TestTrailersAndDeadlinesReachTheClient(t *testing.T) {
+	body, trailer, err := getPastWriteTimeout(t, func(w http.ResponseWriter, _ *http.Request) {
+		if err := http.NewResponseController(w).SetWriteDeadline(time.Time{}); err != nil {
+			t.Error(err)
+		}
+		addFields(w.Header(), forAMinute, "Trailer: Sum")
+		w.WriteHeader(http.StatusEarlyHints)
+		fmt.Fprint(w, "a")
+		addFields(w.Header(), "Sum: 1", http.TrailerPrefix+"Late: 2")
+	})
+	if string(body) != "a" || trailer.Get("Sum") != "1" || trailer.Get("Late") != "2" {
+		t.Errorf("got %q with %v: %v", body, trailer, err)
 	}
 }
 
@@ -198,20 +205,12 @@ func TestAStreamLetsGoOfWhatWasCollected(t *testing.T) {
 }
 
 func TestALiftedDeadlineHoldsForAWholeResponse(t *testing.T) {
-	server := httptest.NewUnstartedServer(newSite(t, 1, httpcache.Options{}, func(w http.ResponseWriter, _ *http.Request) {
+	body, _, err := getPastWriteTimeout(t, func(w http.ResponseWriter, _ *http.Request) {
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Time{})
 		addFields(w.Header(), forAMinute)
 		fmt.Fprint(w, "a")
-	}))
-	server.Config.WriteTimeout = time.Nanosecond
-	server.Start()
-	defer server.Close()
-	res, err := server.Client().Get(server.URL)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer res.Body.Close()
-	if body, err := io.ReadAll(res.Body); string(body) != "a" {
+	})
+	if string(body) != "a" {
 		t.Errorf("got %q: %v", body, err)
 	}
 }

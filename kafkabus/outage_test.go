@@ -81,23 +81,39 @@ func TestAMemberThatIsCutOffGivesWayAndComesBack(t *testing.T) {
 	equal(t, "lines", log.count("wait in Kafka")+log.count("applied again"), 2)
 }
 
-func TestKafkaRestarts(t *testing.T) {
-	k, store := startKafka(t), openStore(t, testserver.StartRedis(t).URL())
+// A pair is both kinds of consumer, each of which is to lose "a" before a fault and "b" after it.
+type pair struct {
+	member        *Consumer // of group "g", on Redis; the other has neither group nor store
+	log           *logbook  // the member's
+	awaitRecovery func()
+}
+
+func (k *kafka) pair(t *testing.T) (p pair) {
+	store := openStore(t, testserver.StartRedis(t).URL())
 	shared, lone, publisher := newCache(t, "users", store, "a", "b"), newCache(t, "users", nil, "a", "b"), k.publisher()
-	member, log := k.consumer(ConsumerOptions{Store: store, Group: "g"})
+	p.member, p.log = k.consumer(ConsumerOptions{Store: store, Group: "g"})
 	reader, _ := k.consumer(ConsumerOptions{Caches: []Cache{lone}})
 	must(t, publisher.Publish(t.Context(), Invalidation{Cache: "users", Keys: []string{"a"}}))
 	awaitApplied(t, reader, 1)
+	p.awaitRecovery = func() {
+		eventually(t, "a publication", func() bool {
+			return publisher.Publish(t.Context(), Invalidation{Cache: "users", Keys: []string{"b"}}) == nil
+		})
+		eventually(t, "the keys to go", func() bool { return held(t, shared, "a", "b")+held(t, lone, "a", "b") == "" })
+	}
+	return p
+}
+
+func TestKafkaRestarts(t *testing.T) {
+	k := startKafka(t)
+	p := k.pair(t)
 	eventually(t, "the commit", func() bool { return k.committed("g") == 1 })
 
 	k.Close()
-	eventually(t, "the outage to show", func() bool { return member.Stats().KafkaDown })
+	eventually(t, "the outage to show", func() bool { return p.member.Stats().KafkaDown })
 	k.start()
-	eventually(t, "a publication", func() bool {
-		return publisher.Publish(t.Context(), Invalidation{Cache: "users", Keys: []string{"b"}}) == nil
-	})
-	eventually(t, "the keys to go", func() bool { return held(t, shared, "a", "b")+held(t, lone, "a", "b") == "" })
-	eventually(t, "the recovery to show", func() bool { return !member.Stats().KafkaDown && log.count("heard again") > 0 })
+	p.awaitRecovery()
+	eventually(t, "the recovery to show", func() bool { return !p.member.Stats().KafkaDown && p.log.count("heard again") > 0 })
 	eventually(t, "the commit", func() bool { return k.committed("g") >= 2 })
 }
 
@@ -116,20 +132,13 @@ func TestAMissingTopicIsNamedAndReadOnceItExists(t *testing.T) {
 }
 
 func TestATopicIsDeletedAndMadeAgain(t *testing.T) {
-	k, store := startKafka(t), openStore(t, testserver.StartRedis(t).URL())
-	shared, lone, publisher := newCache(t, "users", store, "a", "b"), newCache(t, "users", nil, "a", "b"), k.publisher()
-	member, _ := k.consumer(ConsumerOptions{Store: store, Group: "g"})
-	reader, _ := k.consumer(ConsumerOptions{Caches: []Cache{lone}})
-	must(t, publisher.Publish(t.Context(), Invalidation{Cache: "users", Keys: []string{"a"}}))
-	awaitApplied(t, member, 1)
-	awaitApplied(t, reader, 1)
+	k := startKafka(t)
+	p := k.pair(t)
+	awaitApplied(t, p.member, 1)
 
 	must(t, k.DeleteTopic(topic))
 	must(t, k.CreateTopic(topic, partitions, nil))
-	eventually(t, "a publication", func() bool {
-		return publisher.Publish(t.Context(), Invalidation{Cache: "users", Keys: []string{"b"}}) == nil
-	})
-	eventually(t, "the keys to go", func() bool { return held(t, shared, "a", "b")+held(t, lone, "a", "b") == "" })
+	p.awaitRecovery()
 }
 
 func TestMissingReplicasDoNotHoldTheConsumerUp(t *testing.T) {
