@@ -24,6 +24,10 @@ test-servers:
 lint api: export GOFLAGS += -race
 lint api: export CGO_ENABLED = 1
 
+# Cached findings carry absolute paths. In a shared cache they can be those of
+# another checkout, which the exclusions in .golangci.yml then fail to match.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
+
 lint:
 	@$(NEED) cc golangci-lint
 	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$unformatted" || { echo "run gofmt -w $$unformatted"; exit 1; }
